@@ -1,0 +1,181 @@
+"""Put raw intervals in order, and refuse or resolve what cannot be a path."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pymc_recurrent.data.cells import name_key
+from pymc_recurrent.data.problems import Problems
+from pymc_recurrent.data.rows import NO_EVENT, Rows, changes, ranks, same_time
+
+
+@dataclass(frozen=True)
+class Ties:
+    """What to do with two events of one subject at one time."""
+
+    policy: str = "raise"
+    resolution: float | None = None
+    order: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if self.policy not in ("raise", "keep", "merge", "spread"):
+            raise ValueError(f'ties is "raise", "keep", "merge" or "spread", not {self.policy!r}.')
+        if (self.policy == "spread") != (self.resolution is not None):
+            raise ValueError(
+                'ties="spread" and resolution= go together. The resolution is the step in which '
+                "times were recorded, such as 1 for whole days."
+            )
+        if self.resolution is not None and not 0 < self.resolution < np.inf:
+            raise ValueError(f"resolution must be a positive number, not {self.resolution}.")
+
+    def rank(self, events: tuple[str, ...]) -> np.ndarray:
+        """Rank the events at one time, and after them the lack of one. Equal ranks are unordered."""
+        keys = [name_key(name) for name in self.order]
+        known = [keys.index(k) if k in keys else len(keys) for k in map(name_key, events)]
+        return np.array([*known, len(keys) + 1], np.int32)
+
+
+def _span(rows: Rows, i: int) -> str:
+    return f"({rows.start[i]}, {rows.stop[i]}]"
+
+
+def sort_rows(rows: Rows, rank: np.ndarray, problems: Problems) -> Rows:
+    """Sort intervals, close the gaps that only rounding made, and note the impossible ones."""
+    rows = replace(rows, stop=np.where(same_time(rows.stop, rows.start), rows.start, rows.stop))
+    raw, backwards = rows, rows.stop < rows.start
+    problems.add(
+        "stop before start",
+        backwards,
+        rows.subject,
+        lambda i: f"has the row {_span(raw, i)}, whose stop is before its start",
+        "Correct the times, or check that the two columns are not swapped.",
+    )
+    rows = rows[~backwards] if backwards.any() else rows
+    step = np.diff(rows.subject)
+    if not ((step > 0) | ((step == 0) & (np.diff(rows.stop) > 0))).all():
+        # Midpoints put a row of length 0 between its neighbours, even if rounding shifted it.
+        rows = rows[np.lexsort((rank[rows.event], rows.start + rows.stop, rows.subject))]
+
+    follows, before = ~changes(rows.subject), np.roll(rows.stop, 1)
+    start = np.where(follows & same_time(rows.start, before), before, rows.start)
+    stop = np.where(rows.stop == rows.start, start, rows.stop)
+    ordered = replace(rows, start=start, stop=stop)
+    overlaps = follows & (start < before)
+    duplicate = overlaps & ~changes(rows.start) & ~changes(rows.stop)
+    problems.add(
+        "duplicate rows",
+        duplicate,
+        rows.subject,
+        lambda i: f"has duplicate rows for {_span(ordered, i)}",
+        "Delete the copy. For one row per possible transition, use EventData.from_transitions.",
+    )
+    problems.add(
+        "overlapping rows",
+        overlaps & ~duplicate,
+        rows.subject,
+        lambda i: f"has the rows {_span(ordered, i - 1)} and {_span(ordered, i)}, which overlap",
+        "Make each row start at or after the previous stop. "
+        "For one row per gap length, use EventData.from_gaps.",
+    )
+    return ordered
+
+
+def settle_instants(rows: Rows, events: tuple[str, ...], ties: Ties, problems: Problems) -> Rows:
+    """Resolve the rows of length 0: tied events, events with no time at risk, and empty rows."""
+    instant = rows.stop == rows.start
+    if not instant.any():
+        return rows
+    empty = instant & (rows.event == NO_EVENT)
+    has_more = np.bincount(rows.subject, ~empty)[rows.subject] > 0
+    rows = rows[~empty | (changes(rows.subject) & ~has_more)]
+
+    instant = (rows.stop == rows.start) & (rows.event != NO_EVENT)
+    stranded = instant & ~rows.continues()
+    _note_stranded(rows, stranded, events, problems)
+    # An event written on a row of its own belongs to the event-free row that ends there.
+    moved = np.flatnonzero(instant & ~stranded & (np.roll(rows.event, 1) == NO_EVENT))
+    event = rows.event.copy()
+    event[moved - 1] = event[moved]
+    kept = np.delete(np.arange(len(rows)), moved)
+    rows = replace(rows, event=event)[kept]
+    tied = (instant & ~stranded)[kept]
+    return _resolve_ties(rows, tied, events, ties, problems) if tied.any() else rows
+
+
+def _note_stranded(
+    rows: Rows, stranded: np.ndarray, events: tuple[str, ...], problems: Problems
+) -> None:
+    problems.add(
+        "event with no time at risk",
+        stranded,
+        rows.subject,
+        lambda i: (
+            f"has event {events[rows.event[i]]!r} at time {rows.stop[i]:g}, "
+            "with no time at risk before it"
+        ),
+        "If that event only starts the clock, delete it: clocks start at time 0, or at "
+        "last_event=, and prior_events=1 counts it. If it ends the record, as a death does, "
+        "drop the subject or give the event a later time.",
+    )
+
+
+def _resolve_ties(
+    rows: Rows, tied: np.ndarray, events: tuple[str, ...], ties: Ties, problems: Problems
+) -> Rows:
+    def describe(i: int) -> str:
+        first, second = events[rows.event[i - 1]], events[rows.event[i]]
+        return f"has two events tied at time {rows.stop[i]}: {first!r} and {second!r}"
+
+    mixed = tied & changes(rows.event)
+    if ties.policy == "raise":
+        problems.add(
+            "tied events",
+            tied & ~mixed,
+            rows.subject,
+            describe,
+            'Delete one if it is a duplicate row. Otherwise pass ties="keep" (both count, at that '
+            'instant), ties="merge" (they are one event), or ties="spread" with resolution=.',
+        )
+    if ties.policy == "spread":
+        rank = ties.rank(events)[rows.event]
+        mixed &= ~changes(rank) & np.roll(tied, 1)
+    note_unordered(mixed, rows.subject, describe, problems)
+    if ties.policy == "merge":
+        return rows[~tied]
+    return _spread(rows, tied, ties.resolution, problems) if ties.resolution else rows
+
+
+def note_unordered(
+    where: np.ndarray, subject: np.ndarray, describe: Callable[[int], str], problems: Problems
+) -> None:
+    """Note ties between different events whose order is not known."""
+    problems.add(
+        "tied events of different kinds",
+        where,
+        subject,
+        describe,
+        'Their order matters. Pass ties="spread" with resolution= and tie_order=[first, second].',
+    )
+
+
+def _spread(rows: Rows, tied: np.ndarray, resolution: float, problems: Problems) -> Rows:
+    """Space k tied events evenly over the last `resolution`, the last keeping its time."""
+    sizes = np.diff(np.append(np.flatnonzero(~tied), len(rows)))
+    size = np.repeat(sizes, sizes)
+    stop = rows.stop - resolution * (size - 1 - ranks(sizes)) / size
+    start = np.where(tied, np.roll(stop, 1), rows.start)
+    problems.add(
+        "no room to spread ties",
+        (size > 1) & (stop <= start),
+        rows.subject,
+        lambda i: f"has events tied at the end of {_span(rows, i)}, too short a row to spread them",
+        "Pass a smaller resolution.",
+    )
+    warnings.warn(
+        f"{tied.sum()} tied events were spread. The shape of a renewal (gap-time) hazard depends "
+        "on how far: on valveSeat it moves from 0.90 to 0.65. Refit with another resolution.",
+        stacklevel=7,
+    )
+    return replace(rows, start=start, stop=stop)

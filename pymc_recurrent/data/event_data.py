@@ -1,0 +1,430 @@
+"""The observed paths of many subjects."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self, Unpack
+
+import numpy as np
+import pandas as pd
+
+from pymc_recurrent.data import intervals, logs
+from pymc_recurrent.data.covariates import Covariates
+from pymc_recurrent.data.html import html_table
+from pymc_recurrent.data.measurements import join_measurements
+from pymc_recurrent.data.problems import Problems, listing
+from pymc_recurrent.data.reading import Enrolment, Options
+from pymc_recurrent.data.rows import NO_EVENT, Rows, changes
+from pymc_recurrent.data.times import TimeAxis
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class EventData:
+    """Events, time at risk, states and covariates of many subjects. Immutable.
+
+    Build it with one of the ``from_`` constructors. They take any DataFrame that narwhals reads,
+    with its rows in any order, and all accept the options below.
+
+    Other Parameters
+    ----------------
+    censored : label or list of labels, optional
+        Event cells that mean no event, beside empty, missing, 0 and False.
+    codes : dict, optional
+        Names for event codes, such as ``{1: "relapse", 2: "death"}``.
+    last_event : time, column or "start", optional
+        When the clocks last restarted, for a subject who enters after time 0.
+    prior_events : int, column, or dict of these by event, optional
+        The count at entry. 0 by default.
+    follow_up : time or column, optional
+        The planned end of observation, for simulating a subject whose record ends in an
+        absorbing state.
+    ties : {"raise", "keep", "merge", "spread"}
+        What to do with two events of one subject at one time.
+    resolution : float, optional
+        The step in which times were recorded, over which ``ties="spread"`` spaces them.
+    tie_order : list of str, optional
+        The order in which tied events of different kinds happened.
+    unit : str, optional
+        One unit of time, such as ``"D"`` or ``"years"``, where times are dates or durations.
+    origin : date or column, optional
+        Time 0. For dates, the default is each subject's first start.
+
+    Attributes
+    ----------
+    subjects : ndarray
+        The subjects' labels, sorted. Every result per subject is in this order.
+    events, states : tuple of str
+        The names found in the table.
+
+    Examples
+    --------
+    >>> data = pr.EventData.from_intervals(pr.load_data("cgd"))
+    >>> len(data.subjects), data.events
+    (128, ('infection',))
+    """
+
+    subjects: np.ndarray
+    events: tuple[str, ...]
+    states: tuple[str, ...]
+    rows: Rows
+    covariates: Covariates
+    enrolment: Enrolment
+    axis: TimeAxis
+
+    def __post_init__(self) -> None:
+        for array in (self.subjects, *(getattr(self.rows, f.name) for f in fields(self.rows))):
+            array.setflags(write=False)
+
+    @classmethod
+    def from_intervals(
+        cls,
+        df: Any,
+        subject: str = "id",
+        start: str = "start",
+        stop: str = "stop",
+        event: str = "event",
+        state: str | None = None,
+        *,
+        subjects: Any = None,
+        **options: Unpack[Options],
+    ) -> Self:
+        """Read one row per (start, stop], as in R's counting-process layout.
+
+        Parameters
+        ----------
+        df : DataFrame
+            Time between rows is not at risk. Other columns are covariates during the row.
+        subject, start, stop, event, state : str
+            Column names. The event happens at the stop, and the state holds during the row.
+        subjects : DataFrame, optional
+            More covariates, with one row per subject.
+        **options
+            See `EventData`.
+
+        Examples
+        --------
+        >>> pr.EventData.from_intervals(pr.load_data("bosms3"), state="state").states
+        ('bos', 'well')
+        """
+        columns = subject, start, stop, event, state
+        return cls(**intervals.read_intervals(df, columns, subjects, options))
+
+    @classmethod
+    def from_events(
+        cls,
+        df: Any,
+        subject: str = "id",
+        time: str = "time",
+        event: str | None = "event",
+        end: Any = None,
+        subjects: Any = None,
+        *,
+        start: Any = None,
+        **options: Unpack[Options],
+    ) -> Self:
+        """Read one row per event. A row without an event closes follow-up.
+
+        Parameters
+        ----------
+        df : DataFrame
+            Other columns are covariates, with one value per subject.
+        subject, time, event : str
+            Column names. With ``event=None``, every row is an event.
+        end : time or column, optional
+            The end of follow-up for subjects with no closing row. Without it, their records end
+            on their last event.
+        subjects : DataFrame, optional
+            One row per subject. A table of events alone needs it, to show those who had none.
+        start : time or column, optional
+            When each subject entered. Time 0 by default.
+        **options
+            See `EventData`.
+
+        Examples
+        --------
+        >>> log = pd.DataFrame({"id": ["A", "A"], "time": [2, 5], "event": "leak"})
+        >>> fleet = pd.DataFrame({"id": ["A", "B"], "hours": [10, 8]})
+        >>> pr.EventData.from_events(log, end="hours", subjects=fleet).subjects.tolist()
+        ['A', 'B']
+        """
+        return cls(**logs.read_events(df, (subject, time, event), start, end, subjects, options))
+
+    @classmethod
+    def from_times(
+        cls, times: Any, end: Any, events: Any = None, **options: Unpack[Options]
+    ) -> Self:
+        """Take event times that are observed from time 0.
+
+        Parameters
+        ----------
+        times : sequence, or dict of sequences by subject
+        end : time, or dict of times by subject
+            The end of follow-up.
+        events : str, sequence of str, or dict of these by subject, optional
+            The name of all events, or of each.
+        **options
+            See `EventData`.
+
+        Examples
+        --------
+        >>> pr.EventData.from_times([1.2, 2], end=8, events=["fail", "repair"]).to_frame()
+           id  start  stop   event
+        0   0    0.0   1.2    fail
+        1   0    1.2   2.0  repair
+        2   0    2.0   8.0     NaN
+        """
+        return cls(**logs.read_times(times, end, events, options))
+
+    @classmethod
+    def from_gaps(
+        cls,
+        df: Any,
+        subject: str = "id",
+        gap: str = "gap",
+        event: str = "event",
+        order: str | None = None,
+        state: str | None = None,
+        *,
+        subjects: Any = None,
+        **options: Unpack[Options],
+    ) -> Self:
+        """Read one row per gap length, laid end to end from time 0.
+
+        Parameters
+        ----------
+        df : DataFrame
+        subject, gap, event, state : str
+            Column names.
+        order : str, optional
+            The column that numbers each subject's gaps. Without it, the rows' own order counts.
+        subjects : DataFrame, optional
+            More covariates, with one row per subject.
+        **options
+            See `EventData`.
+
+        Examples
+        --------
+        >>> gaps = pd.DataFrame({"id": 1, "gap": [2, 3, 1], "event": [1, 1, 0]})
+        >>> pr.EventData.from_gaps(gaps).to_frame()["stop"].tolist()
+        [2.0, 5.0, 6.0]
+        """
+        columns = subject, gap, event, order, state
+        return cls(**intervals.read_gaps(df, columns, subjects, options))
+
+    @classmethod
+    def from_transitions(
+        cls,
+        df: Any,
+        subject: str = "id",
+        start: str = "Tstart",
+        stop: str = "Tstop",
+        status: str = "status",
+        source: str = "from",
+        target: str = "to",
+        *,
+        subjects: Any = None,
+        **options: Unpack[Options],
+    ) -> Self:
+        """Read one row per possible transition, as mstate and flexsurv keep it.
+
+        Events are named ``"<source>_<target>"``.
+
+        Parameters
+        ----------
+        df : DataFrame
+        subject, start, stop, status, source, target : str
+            Column names. The status says whether the row's transition happened.
+        subjects : DataFrame, optional
+            More covariates, with one row per subject.
+        **options
+            See `EventData`.
+
+        Examples
+        --------
+        >>> long = {"id": 1, "Tstart": 0, "Tstop": 4, "from": 1, "to": [2, 3], "status": [1, 0]}
+        >>> pr.EventData.from_transitions(pd.DataFrame(long)).events
+        ('1_2', '1_3')
+        """
+        columns = subject, start, stop, status, source, target
+        return cls(**intervals.read_transitions(df, columns, subjects, options))
+
+    @classmethod
+    def from_states(
+        cls,
+        df: Any,
+        subject: str = "id",
+        time: str = "time",
+        state: str = "state",
+        end: Any = None,
+        *,
+        subjects: Any = None,
+        **options: Unpack[Options],
+    ) -> Self:
+        """Read a log of state changes, each at its exact time.
+
+        Events are named ``"<source>_<target>"``.
+
+        Parameters
+        ----------
+        df : DataFrame
+            Each row gives the state and the covariates from its time on. A subject enters at its
+            first row, and a last row that repeats the state closes follow-up.
+        subject, time, state : str
+            Column names.
+        end : time or column, optional
+            The end of follow-up, where the log does not give it.
+        subjects : DataFrame, optional
+            More covariates, with one row per subject.
+        **options
+            See `EventData`.
+
+        Examples
+        --------
+        >>> log = pd.DataFrame({"id": 1, "time": [0, 3, 4], "state": ["up", "down", "up"]})
+        >>> pr.EventData.from_states(log, end=10).events
+        ('down_up', 'up_down')
+        """
+        return cls(**logs.read_states(df, (subject, time, state), end, subjects, options))
+
+    def with_measurements(self, df: Any, subject: str = "id", time: str = "time") -> Self:
+        """Add covariates measured at their own times, each carried forward until the next.
+
+        As in R's ``tmerge``, a value measured at the time of an event applies only after it.
+        Before its first measurement a covariate keeps any value that it had, or is missing.
+
+        Parameters
+        ----------
+        df : DataFrame
+            One row per measurement. Empty cells are passed over.
+        subject, time : str
+            Column names.
+
+        Examples
+        --------
+        >>> visits = pd.DataFrame({"id": 0, "time": [0, 4], "dose": [10, 20]})
+        >>> data = pr.EventData.from_times([4], end=6).with_measurements(visits)
+        >>> data.to_frame()["dose"].tolist()
+        [10, 20]
+        """
+        rows, covariates = join_measurements(
+            df, (subject, time), self.subjects, self.rows, self.covariates, self.axis
+        )
+        return replace(self, rows=rows, covariates=covariates)
+
+    def assign(self, **values: Any) -> Self:
+        """Set covariates for a scenario, such as everyone treated.
+
+        Parameters
+        ----------
+        **values
+            For each covariate, one value, or a function of the table of covariates.
+
+        Examples
+        --------
+        >>> data = pr.EventData.from_intervals(pr.load_data("cgd"))
+        >>> scenario = data.assign(treat=1, decades=lambda table: table["age"] / 10)
+        """
+        for name, value in values.items():
+            if not callable(value) and np.ndim(value):
+                raise TypeError(
+                    f"{name} must be one value or a function of the covariates, because the order "
+                    "of an array's rows cannot be checked. Join a table by id with subjects=."
+                )
+        frame = self.covariates.frame.assign(**values)
+        unclear = {name: who for name, who in self.covariates.unclear.items() if name not in values}
+        return replace(self, covariates=replace(self.covariates, frame=frame, unclear=unclear))
+
+    def labels(self, column: str) -> tuple[np.ndarray, np.ndarray]:
+        """Give each row's position among a column's sorted labels (-1 if missing), and the labels.
+
+        :meta private:
+        """
+        if column in ("subject", self.covariates.subject_column):
+            return self.rows.subject, self.subjects
+        codes, labels = self.covariates.labels(column, self.subjects)
+        return codes[self.rows.record], labels
+
+    def groups(self, by: str | None) -> tuple[np.ndarray, np.ndarray]:
+        """Give each subject's position among the labels of `by`, and the labels.
+
+        :meta private:
+        """
+        if by is None:
+            return np.zeros(len(self.subjects), np.int64), np.zeros(1)
+        codes, labels = self.labels(by)
+        problems = Problems(self.subjects)
+        problems.add(
+            "no single group",
+            (codes < 0) | (changes(codes) & ~changes(self.rows.subject)),
+            self.rows.subject,
+            lambda i: f"has a missing or changing value of {by!r}",
+            "by= needs a column with one value for each subject.",
+        )
+        problems.raise_if_any()
+        present, group = np.unique(codes[self.rows.first], return_inverse=True)
+        return group, labels[present]
+
+    def coords(self, *columns: str) -> dict[str, list[Any]]:
+        """List the subjects and the sorted labels of some columns, for ``pm.Model(coords=...)``.
+
+        Examples
+        --------
+        >>> pr.EventData.from_intervals(pr.load_data("cgd")).coords("treat")["treat"]
+        [0, 1]
+        """
+        return {column: self.labels(column)[1].tolist() for column in ("subject", *columns)}
+
+    @property
+    def exploded(self) -> np.ndarray:
+        """The subjects whose simulation was stopped at the ceiling on events."""
+        return self.subjects[self.enrolment.exploded]
+
+    def to_frame(self) -> pd.DataFrame:
+        """Give one row per (start, stop], as `from_intervals` reads it.
+
+        Where they were given, ``state``, ``last_event``, ``prior_events`` and ``follow_up`` are
+        columns of those names.
+
+        Examples
+        --------
+        >>> pr.EventData.from_intervals(pr.load_data("valveSeat")).to_frame().shape
+        (89, 4)
+        """
+        rows, enrolment = self.rows, self.enrolment
+        columns: dict[str, Any] = {
+            "id": self.subjects[rows.subject],
+            "start": rows.start,
+            "stop": rows.stop,
+            "event": pd.Series([*self.events, None]).array[rows.event],
+        }
+        if self.states:
+            columns["state"] = pd.Series(self.states).array[rows.state]
+        frame = self.covariates.frame.iloc[rows.record].reset_index(drop=True)
+        columns |= {f"{k}_covariate" if k in columns else k: v for k, v in frame.items()}
+        late = rows.start[rows.first] > 0
+        if (np.isfinite(enrolment.last_event) & (late | (enrolment.last_event != 0))).any():
+            columns["last_event"] = enrolment.last_event[rows.subject]
+        for event, counts in enrolment.prior_events.items():
+            columns[f"prior_{event or 'events'}"] = counts[rows.subject]
+        if np.isfinite(enrolment.follow_up).any():
+            columns["follow_up"] = enrolment.follow_up[rows.subject]
+        return pd.DataFrame(columns)
+
+    def _summary(self) -> list[list[str]]:
+        rows = self.rows
+        counts = np.bincount(rows.event[rows.event != NO_EVENT], minlength=len(self.events))
+        events = [f"{name} ({n:,})" for name, n in zip(self.events, counts, strict=True)]
+        lines = {
+            "subjects": f"{len(self.subjects):,}",
+            "events": ", ".join(events[:12]) + (", ..." if len(events) > 12 else "") or "none",
+            "time at risk": f"{(rows.stop - rows.start).sum():,.6g} {self.axis.unit or ''}".strip(),
+            "late entries": f"{(rows.start[rows.first] > 0).sum() or ''}",
+            "states": ", ".join(self.states),
+            "covariates": ", ".join(map(str, self.covariates.frame.columns)),
+            "exploded": listing(self.exploded),
+        }
+        return [[name, text] for name, text in lines.items() if text]
+
+    def __repr__(self) -> str:
+        return "EventData" + "".join(f"\n  {name}: {text}" for name, text in self._summary())
+
+    def _repr_html_(self) -> str:
+        return html_table("EventData", self._summary())

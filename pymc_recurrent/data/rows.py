@@ -1,0 +1,107 @@
+"""The one form that every table is brought to: sorted intervals, each ended by at most one event."""
+
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+NO_EVENT = -1
+
+
+def changes(values: np.ndarray) -> np.ndarray:
+    """Mark the first entry, and each that differs from the one before."""
+    result = np.ones(len(values), bool)
+    result[1:] = values[1:] != values[:-1]
+    return result
+
+
+def same_time(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Compare times up to rounding, such as 0.1 + 0.2 against 0.3."""
+    return np.abs(a - b) <= 4 * np.finfo(np.float64).eps * np.abs(b)
+
+
+def timeline_key(subject: np.ndarray, time: np.ndarray) -> np.ndarray:
+    """Pair subjects with times in one array that sorts and searches in that order."""
+    key = subject.astype(np.complex128)
+    key.imag = time
+    return key
+
+
+def ranks(sizes: np.ndarray) -> np.ndarray:
+    """Count 0, 1, 2... afresh along runs of the given sizes."""
+    return np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Intervals (start, stop], in order of subject and time.
+
+    Every subject has a row. A row of length 0 holds a tied event, or a subject who is never at risk.
+
+    Attributes
+    ----------
+    subject, event, state : ndarray of int
+        Positions among the data's labels, or -1 for no event and for no state.
+    start, stop : ndarray of float
+    record : ndarray of int
+        The row of the covariate table that holds during the interval.
+    """
+
+    subject: np.ndarray
+    start: np.ndarray
+    stop: np.ndarray
+    event: np.ndarray
+    state: np.ndarray
+    record: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.subject)
+
+    def __getitem__(self, index: np.ndarray) -> Self:
+        return type(self)(*(getattr(self, field.name)[index] for field in fields(self)))
+
+    @cached_property
+    def offsets(self) -> np.ndarray:
+        """Where each subject's rows begin, and then where the last one's end."""
+        return np.append(np.flatnonzero(changes(self.subject)), len(self))
+
+    @property
+    def first(self) -> np.ndarray:
+        """Each subject's first row."""
+        return self.offsets[:-1]
+
+    @property
+    def last(self) -> np.ndarray:
+        """Each subject's last row."""
+        return self.offsets[1:] - 1
+
+    def continues(self) -> np.ndarray:
+        """Mark the rows that start where the same subject's previous row stopped."""
+        return ~changes(self.subject) & (self.start == np.roll(self.stop, 1))
+
+    def windows(self, breaks: np.ndarray) -> Self:
+        """Forget the events, and join rows that touch unless the second is marked in `breaks`."""
+        first = np.flatnonzero(breaks | ~self.continues())
+        stop = self.stop[np.append(first[1:], len(self)) - 1]
+        return replace(self[first], stop=stop, event=np.full(len(first), NO_EVENT, np.int32))
+
+    def locate(self, subject: np.ndarray, time: np.ndarray) -> np.ndarray:
+        """Find the row in which each subject is at risk at each time, or -1."""
+        row = np.searchsorted(timeline_key(self.subject, self.stop), timeline_key(subject, time))
+        row = np.minimum(row, len(self) - 1)
+        inside = (self.subject[row] == subject) & (self.start[row] < time)
+        return np.where(inside & (time <= self.stop[row]), row, -1)
+
+    def cut(self, row: np.ndarray, time: np.ndarray, event: np.ndarray | int) -> Self:
+        """End a piece of each given row at `time` with `event`. The cuts must be in order."""
+        reaches_stop = np.zeros(len(self), bool)
+        reaches_stop[row[time == self.stop[row]]] = True
+        sizes = np.bincount(row, minlength=len(self)) + ~reaches_stop
+        pieces = Rows(*(np.repeat(getattr(self, field.name), sizes) for field in fields(self)))
+        remainders_before = np.cumsum(~reaches_stop) - ~reaches_stop
+        position = np.arange(len(row)) + remainders_before[row]
+        pieces.stop[position], pieces.event[position] = time, event
+        start = np.roll(pieces.stop, 1)
+        start[np.cumsum(sizes) - sizes] = self.start
+        return replace(pieces, start=start)  # type: ignore[return-value]

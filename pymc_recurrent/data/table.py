@@ -1,0 +1,173 @@
+"""A user's table while it is being read: its subjects, its columns and its faults."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pymc_recurrent.data.cells import (
+    distinct,
+    get_column,
+    is_blank,
+    name_key,
+    positions,
+    read_labels,
+    to_pandas,
+)
+from pymc_recurrent.data.problems import DataError, Problems, show
+
+UNNAMED_EVENT = "event"
+"""The name of events that the table marks only as true or 1."""
+
+# Taking one of these for an event would turn every censoring into one.
+CENSORING_WORDS = frozenset(
+    {"-", ".", "alive", "c", "cens", "end", "end of study", "event-free", "lost", "ltfu", "n"}
+    | {"lost to follow-up", "n/a", "na", "nan", "no", "no event", "none", "null", "suspended"}
+    | {"suspension", "withdrawn"}
+)
+
+
+class Table:
+    """A frame without its empty rows, whose index holds each row's original position."""
+
+    def __init__(self, df: Any, subject: str) -> None:
+        frame = to_pandas(df)
+        self.subject_column = subject
+        self.subject, self.subjects = read_labels(get_column(frame, subject))
+        nameless = np.flatnonzero(self.subject < 0)
+        empty = nameless[np.all([is_blank(frame[c].iloc[nameless]) for c in frame], axis=0)]
+        self.frame = frame.drop(index=empty) if empty.size else frame
+        self.subject = np.delete(self.subject, empty)
+        self.problems = Problems(self.subjects)
+        self.unreadable = np.zeros(len(self.frame), bool)
+        self.reject(
+            "missing subject",
+            self.subject < 0,
+            lambda i: f"at position {self.frame.index[i]} has nothing in column {subject!r}",
+            "Fill in its subject, or delete the row.",
+        )
+
+    def column(self, name: Any) -> pd.Series:
+        """Take a column by name."""
+        return get_column(self.frame, name)
+
+    def reject(
+        self, kind: str, where: np.ndarray, describe: Callable[[int], str], remedy: str
+    ) -> None:
+        """Note a fault in some rows, and keep them out of the checks that follow."""
+        self.problems.add(kind, where, self.subject, describe, remedy)
+        self.unreadable |= where
+
+    def require_rows(self) -> None:
+        """Refuse a table that has no subject."""
+        if not self.subjects.size:
+            self.problems.raise_if_any()
+            raise DataError("The table is empty. It needs at least one row with a subject.")
+
+    def join(self, subjects: "Table") -> None:
+        """Add the columns of a table that has one row per subject."""
+        subjects.reject(
+            "duplicate subject",
+            pd.Series(subjects.subject).duplicated().to_numpy(),
+            lambda i: "has more than one row in `subjects`",
+            "Keep one row each, and give values that change to with_measurements().",
+        )
+        subjects.problems.raise_if_any()
+        row = np.append(positions(self.subjects, subjects.subjects[subjects.subject]), 0)
+        self.problems.add(
+            "unlisted subject",
+            row[:-1] < 0,
+            None,
+            lambda i: "is not in the `subjects` table",
+            "Add a row for it there.",
+        )
+        self.problems.raise_if_any()
+        joined = subjects.frame.iloc[row[self.subject]].set_axis(self.frame.index)
+        joined = joined.drop(columns=subjects.subject_column)
+        for name in joined.columns.intersection(self.frame.columns):
+            both, _ = read_labels(pd.concat([self.frame[name], joined[name]]))
+            own, listed = both.reshape(2, -1)
+            self.reject(
+                "conflicting column",
+                (own >= 0) & (own != listed),
+                lambda i, name=name: f"has another {name!r} in `subjects` than in its rows",  # type: ignore[misc]
+                "Drop that column from one of the two tables.",
+            )
+        kept = self.frame.drop(columns=joined.columns, errors="ignore")
+        self.frame = pd.concat([kept, joined], axis=1)
+
+    def per_subject(self, values: np.ndarray, name: str) -> np.ndarray:
+        """Reduce a column to each subject's one value. Blank cells are passed over."""
+        given = ~pd.isna(values) & (self.subject >= 0)
+        blank = np.nan if values.dtype.kind == "f" else "NaT"
+        result = np.full(len(self.subjects), blank, values.dtype)
+        result[self.subject[given]] = values[given]
+        self.reject(
+            "conflicting values",
+            given & (values != result[self.subject]),
+            lambda i: f"has more than one value of {name!r}",
+            "Give each subject one value.",
+        )
+        return result
+
+    def names(
+        self, name: Any, skip: Iterable[str] = (), rename: Mapping[str, str] | None = None
+    ) -> tuple[np.ndarray, tuple[str, ...]]:
+        """Read events or states as codes and names. Blank cells and those in `skip` get -1."""
+        codes, cells = distinct(self.column(name))
+        skip, rename = {"", *skip}, rename or {}
+        spelling: dict[str, str] = {}
+        keys: list[str | None] = []
+        for cell in cells:
+            key = name_key(cell)
+            text = str(cell) if str(cell).casefold() == key else key
+            text = rename.get(key, text)
+            keys.append(None if key in skip else name_key(text))
+            if key not in skip:
+                # The greatest spelling is the one with most lower case, in any row order.
+                spelling[name_key(text)] = max(text, spelling.get(name_key(text), ""))
+        spelling |= {name_key(text): text for key, text in rename.items() if key not in skip}
+        position = {key: i for i, key in enumerate(sorted(spelling))}
+        found = np.array([-1 if key is None else position[key] for key in keys], np.int32)
+        return found[codes], tuple(spelling[key] for key in position)
+
+    def events(
+        self, name: Any, censored: Any, codes: Mapping[Any, str] | None
+    ) -> tuple[np.ndarray, tuple[str, ...]]:
+        """Read the event column, refusing labels that may well mean a censoring."""
+        several = isinstance(censored, Iterable) and not isinstance(censored, str)
+        skip = {name_key(label) for label in (censored if several else [censored])}
+        rename = {name_key(code): str(event).strip() for code, event in (codes or {}).items()}
+        event, names = self.names(name, (skip | {"0"}) - set(rename), rename)
+        if names == ("1", "2") and censored is None and (event >= 0).all():
+            self.problems.add(
+                "status coded 1/2",
+                event == 0,
+                self.subject,
+                lambda i: f"has status 1 in column {name!r}, which holds only 1 and 2",
+                "If 1 means censored, as in R, pass censored=1. "
+                "If both are events, name them with codes={1: ..., 2: ...}.",
+            )
+        for code, label in enumerate(names):
+            key = name_key(label)
+            if (key in CENSORING_WORDS or "censor" in key) and label not in rename.values():
+                self.reject(
+                    "censoring label",
+                    event == code,
+                    lambda i, label=label: f"has {show(label)} in column {name!r}",  # type: ignore[misc]
+                    f"If that means no event, pass censored={label!r}. "
+                    f"If it is an event, pass codes={{{label!r}: {label!r}}}.",
+                )
+        return event, (UNNAMED_EVENT,) if names == ("1",) else names
+
+    def states(self, name: Any, needed: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
+        """Read the state column, which must be filled in the rows that are `needed`."""
+        state, names = self.names(name)
+        self.reject(
+            "missing state",
+            (state < 0) & needed,
+            lambda i: f"has a row with nothing in column {name!r}",
+            "Fill in the state that held during that row.",
+        )
+        return state, names
