@@ -1,0 +1,247 @@
+"""Work on scalar expressions: check them, substitute into them, and lift them over many rows."""
+
+import copy
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pytensor
+import pytensor.scalar as ps
+import pytensor.tensor as pt
+from pytensor.compile.builders import OpFromGraph
+from pytensor.compile.mode import Mode
+from pytensor.graph import Apply, Constant, Variable
+from pytensor.graph.replace import _vectorize_node
+from pytensor.graph.traversal import toposort
+from pytensor.tensor import TensorVariable
+from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor, indices_from_subtensor
+
+from pymc_recurrent.terms import Term, term_of
+
+type Expression = TensorVariable | float | np.ndarray | Sequence[float]
+
+UNCOMPILED = Mode(linker="py", optimizer=None)
+"""For graphs that run only a few times, where compiling would cost more than it saves."""
+
+
+def double_precision() -> Any:
+    """Keep the literals of our formulas in float64, whatever ``floatX`` is."""
+    return pytensor.config.change_flags(floatX="float64")
+
+
+def as_parameter(value: Any, name: str, ndim: int = 0) -> TensorVariable:
+    """Make a float64 expression for one subject at one moment, or say how to write one."""
+    if isinstance(value, str):
+        raise TypeError(f"{name} is the text {value!r}. For a covariate, write pr.col({value!r}).")
+    if isinstance(value, list | tuple) and any(isinstance(item, Variable) for item in value):
+        value = pt.stack([as_parameter(item, name) for item in value])
+    if not isinstance(value, Variable):
+        value = np.asarray(value, np.float64)
+    parameter = pt.as_tensor_variable(value).astype("float64")
+    if parameter.ndim != ndim:
+        raise ValueError(
+            f"{name} must be a {'vector' if ndim else 'scalar'} for one subject at one moment, but "
+            f"has {parameter.ndim} dimensions. In place of X @ beta, write pr.cols([...]) @ beta. "
+            "For a value per subject or group, write u[pr.index('subject')] or "
+            "u[pr.index('center')]."
+        )
+    return parameter
+
+
+def is_zero(expression: Variable) -> bool:
+    """Tell whether an expression is the literal 0."""
+    return isinstance(expression, Constant) and not np.any(expression.data)
+
+
+def scalar_op(variable: Variable) -> Any:
+    """Give the elementwise operation that made a variable, or None."""
+    return getattr(variable.owner.op, "scalar_op", None) if variable.owner else None
+
+
+def log_of(x: TensorVariable) -> TensorVariable:
+    """Take a log, undoing any exp in a product. Outside its domain it is -inf, with no gradient."""
+    if isinstance(scalar_op(x), ps.Exp):
+        return x.owner.inputs[0]
+    if isinstance(scalar_op(x), ps.Mul) and len(x.owner.inputs) == 2:
+        a, b = (factor.astype("float64") for factor in x.owner.inputs)
+        if isinstance(scalar_op(a), ps.Exp) or isinstance(scalar_op(b), ps.Exp):
+            return log_of(a) + log_of(b)
+    return pt.switch(x > 0, pt.log(pt.switch(x > 0, x, 1.0)), -np.inf)
+
+
+def is_finite(x: TensorVariable) -> TensorVariable:
+    """Test by a comparison, which NaN fails on every back end."""
+    return pt.abs(x) < np.inf
+
+
+class Parameterised:
+    """Something whose `parameters` are expressions, and whose attributes may be more of the same."""
+
+    parameters: dict[str, TensorVariable]
+
+    def __getitem__(self, name: str) -> TensorVariable:
+        return self.parameters[name]
+
+    def _parts(self) -> dict[str, Any]:
+        return {
+            name: part
+            for name, part in vars(self).items()
+            if isinstance(part[0] if isinstance(part, tuple) and part else part, Parameterised)
+        }
+
+    def expressions(self) -> Iterator[TensorVariable]:
+        """Walk every expression, in a fixed order.
+
+        :meta private:
+        """
+        yield from self.parameters.values()
+        for parts in self._parts().values():
+            for part in parts if isinstance(parts, tuple) else (parts,):
+                yield from part.expressions()
+
+    def mapped(self, change: Callable[[TensorVariable], TensorVariable]) -> Self:
+        """Copy this with `change` applied to every expression.
+
+        :meta private:
+        """
+        new = copy.copy(self)
+        new.parameters = {name: change(value) for name, value in self.parameters.items()}
+        for name, part in self._parts().items():
+            if isinstance(part, tuple):
+                setattr(new, name, tuple(item.mapped(change) for item in part))
+            else:
+                setattr(new, name, part.mapped(change))
+        return new
+
+
+def substitute(outputs: Sequence[Variable], values: Mapping[Any, Variable]) -> list[Any]:
+    """Put `values` in place of variables or terms, and share whatever does not depend on them."""
+    memo = {key: value for key, value in values.items() if not isinstance(key, Term)}
+    for node in toposort(outputs, blockers=list(memo)):
+        inputs = [memo.get(variable, variable) for variable in node.inputs]
+        if isinstance(node.op, Term) and node.op in values:
+            memo[node.outputs[0]] = values[node.op]
+        elif inputs != node.inputs:
+            new = node.clone_with_new_inputs(inputs, strict=False)
+            memo = dict(zip(node.outputs, new.outputs, strict=True)) | memo
+    return [memo.get(output, output) for output in outputs]
+
+
+def dependents(outputs: Sequence[Variable], is_root: Callable[[Variable], bool]) -> set[Variable]:
+    """Find the variables of a graph that are roots or depend on one."""
+    found = {output for output in outputs if is_root(output)}
+    for node in toposort(outputs):
+        found.update(filter(is_root, (*node.inputs, *node.outputs)))
+        if not found.isdisjoint(node.inputs):
+            found.update(node.outputs)
+    return found
+
+
+def scalar_indices(node: Apply) -> list[Any] | None:
+    """List the index of each axis of ``x[...]``, if all are scalars or slices."""
+    if not isinstance(node.op, Subtensor | AdvancedSubtensor):
+        return None
+    indices = list(indices_from_subtensor(node.inputs[1:], node.op.idx_list))
+    scalars = all(isinstance(i, slice) or getattr(i.type, "ndim", 0) == 0 for i in indices)
+    return indices if scalars else None
+
+
+class Lifter:
+    """Evaluate scalar expressions over rows, each part at the coarsest level that its terms allow.
+
+    Parameters
+    ----------
+    coarse : callable
+        From a term to its value in each group.
+    fine : mapping, optional
+        Terms or variables that have a value at each point.
+    group : tensor, optional
+        The group of each point. Without it, points and groups are the same.
+    """
+
+    ONCE, GROUP, POINT = range(3)
+
+    def __init__(
+        self,
+        coarse: Callable[[Term], Any] | None,
+        fine: Mapping[Any, Any] | None = None,
+        group: Any = None,
+    ) -> None:
+        self._coarse, self._group = coarse, group
+        self._known: dict[Any, tuple[Any, int]] = {
+            key: (pt.as_tensor_variable(value), self.POINT) for key, value in (fine or {}).items()
+        }
+
+    def __call__(self, expression: Variable) -> TensorVariable:
+        """Lift to the points, unless the expression is the same for all."""
+        return self._at(self._lift(expression), self.POINT)
+
+    def _at(self, lifted: tuple[Any, int], level: int) -> Any:
+        value, own = lifted
+        spread = own == self.GROUP and level == self.POINT and self._group is not None
+        return value[self._group] if spread else value
+
+    def _lift(self, expression: Variable) -> tuple[Any, int]:
+        known = self._known
+        for node in toposort([expression], blockers=[v for v in known if not isinstance(v, Term)]):
+            if isinstance(node.op, Term):
+                if node.op not in known and self._coarse is not None:
+                    known[node.op] = pt.as_tensor_variable(self._coarse(node.op)), self.GROUP
+                if node.op in known:
+                    known[node.outputs[0]] = known[node.op]
+            elif any(variable in known for variable in node.inputs):
+                inputs = [known.get(variable, (variable, self.ONCE)) for variable in node.inputs]
+                level = max(own for _, own in inputs)
+                outputs = _lift_node(node, [self._at(item, level) for item in inputs])
+                known |= {old: (new, level) for old, new in zip(node.outputs, outputs, strict=True)}
+        return known.get(expression, (expression, self.ONCE))
+
+
+def _lift_node(node: Apply, inputs: list[Any]) -> Iterable[Variable]:
+    lifted = {old: new for old, new in zip(node.inputs, inputs, strict=True) if new is not old}
+    indices = scalar_indices(node)
+    if indices is not None and any(not isinstance(i, slice) and i in lifted for i in indices):
+        return [_gather(inputs[0], node.inputs[0] in lifted, indices, lifted)]
+    if isinstance(node.op, OpFromGraph) and not hasattr(node.op, "lifted"):
+        placeholders = [variable.type() for variable in node.inputs]
+        pairs = list(zip(placeholders, node.inputs, strict=True))
+        body = substitute(node.op.fgraph.bind(placeholders), dict(pairs))
+        return map(Lifter(None, lifted), body)
+    if isinstance(node.op, OpFromGraph):
+        return node.op.lifted(*inputs)  # type: ignore[attr-defined]
+    result = _vectorize_node(node.op, node, *inputs)
+    return result.outputs if isinstance(result, Apply) else result
+
+
+def _gather(x: Any, x_is_lifted: bool, indices: list[Any], lifted: Mapping[Any, Any]) -> Any:
+    """Index by advanced indexing. PyTensor's own rule has a gradient that is quadratic in rows."""
+    indices = [i if isinstance(i, slice) else lifted.get(i, i) for i in indices]
+    if x_is_lifted:
+        indices.insert(0, pt.arange(x.shape[0]))
+    x = x[tuple(i if isinstance(i, slice) else slice(None) for i in indices)]
+    taken = [axis for axis, i in enumerate(indices) if not isinstance(i, slice)]
+    x = x.transpose(*taken, *(axis for axis in range(x.ndim) if axis not in taken))
+    return x[tuple(pt.as_tensor_variable(indices[axis]) for axis in taken)]
+
+
+def describe(expression: Variable, depth: int = 5) -> str:
+    """Write an expression much as its author did, for reprs."""
+    if isinstance(expression, Constant):
+        data = np.asarray(expression.data)
+        return f"{data.item():.4g}" if data.size == 1 else np.array2string(data, threshold=6)
+    if expression.name or not expression.owner or term_of(expression):
+        return expression.name or str(term_of(expression) or "?")
+    if not depth:
+        return "..."
+    op = scalar_op(expression) or expression.owner.op
+    name = type(getattr(op, "core_op", op)).__name__
+    if name in ("Cast", "DimShuffle", "ScalarFromTensor", "SpecifyShape"):
+        return describe(expression.owner.inputs[0], depth)
+    parts = [describe(variable, depth - 1) for variable in expression.owner.inputs]
+    signs = {"Add": "+", "Sub": "-", "Mul": "*", "TrueDiv": "/", "Pow": "**", "Dot": "@"}
+    if name in signs:
+        inner = f" {signs[name]} ".join(parts)
+        return inner if depth == 5 or name in ("Mul", "Dot") else f"({inner})"
+    if name.endswith("Subtensor"):
+        return f"{parts[0]}[{', '.join(parts[1:])}]"
+    return f"{name.lower()}({', '.join(parts)})"

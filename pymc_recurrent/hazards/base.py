@@ -1,0 +1,208 @@
+"""The interface that a hazard family implements.
+
+A family writes its log hazard and its integral once, as scalar PyTensor expressions. The likelihood
+lifts them over spells and the simulator interprets them, so neither knows any family by name.
+"""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol, Self
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+
+from pymc_recurrent.expressions import Parameterised, as_parameter, describe, is_finite
+from pymc_recurrent.ops.special import gauss_legendre
+from pymc_recurrent.ops.spell_sums import Formula
+
+NARROW_NODES, NARROW_WEIGHTS = gauss_legendre(5)
+
+
+@dataclass(frozen=True)
+class Span:
+    """The ages (start, stop] of a spell.
+
+    Attributes
+    ----------
+    start, stop : tensor
+    width : tensor
+        Their difference, taken from the data so that a narrow, late spell keeps its digits.
+    log_ratio : tensor
+        log(stop / start). Some positive number where the span is fresh.
+    fresh : tensor or bool
+        The span starts at age 0.
+    """
+
+    start: Any
+    stop: Any
+    width: Any
+    log_ratio: Any
+    fresh: Any
+
+    @classmethod
+    def of(cls, start: Any, stop: Any, width: Any) -> Self:
+        """Complete a span that may start at any age."""
+        fresh = pt.eq(start, 0)
+        return cls(start, stop, width, pt.log1p(width / pt.switch(fresh, 1.0, start)), fresh)
+
+    @classmethod
+    def from_zero(cls, stop: Any) -> Self:
+        """Make a span that is known to be fresh."""
+        return cls(0.0, stop, stop, None, True)
+
+    def choose(self, fresh: Any, aged: Callable[[], Any]) -> TensorVariable:
+        """Take `fresh` from age 0, and otherwise what `aged` builds."""
+        return fresh if self.fresh is True else pt.switch(self.fresh, fresh, aged())
+
+    def increment(
+        self, at_stop: Any, at_start: Callable[[], Any], by_quadrature: Callable[[], Any]
+    ) -> TensorVariable:
+        """Subtract cumulative hazards, or integrate the hazard where they would cancel."""
+
+        def aged() -> TensorVariable:
+            difference = at_stop - at_start()
+            return pt.switch(difference < 0.02 * at_stop, by_quadrature(), difference)
+
+        return self.choose(at_stop, aged)
+
+
+class Groups(Protocol):
+    """Spells in groups with equal parameters, as a family's shortcuts see them."""
+
+    group: np.ndarray
+    age_in: np.ndarray
+    age_out: np.ndarray
+    width: np.ndarray
+    fired: np.ndarray
+    events: np.ndarray
+    """How many of each group's spells ended in an event."""
+
+    def sum(self, values: Any) -> np.ndarray:
+        """Add up a value per spell within each group."""
+
+    def mean_at_events(self, values: np.ndarray) -> np.ndarray:
+        """Average a value per spell over each group's events. A group with none gets 0."""
+
+    def lift(self, expression: Any) -> TensorVariable:
+        """Evaluate a scalar expression in each group."""
+
+    def fuse(self, formula: Formula, p: Any, q: Any, x: np.ndarray, y: np.ndarray) -> list[Any]:
+        """Run the fused kernel, with the clock's log hazard ratio."""
+
+    def scaled(self, integral: TensorVariable) -> TensorVariable:
+        """Multiply a value per group by the clock's hazard ratio."""
+
+
+class Hazard(Parameterised):
+    """The base of all hazard families.
+
+    A family must define `log_hazard` and `integral`, as expressions of ``self["parameter"]``.
+    Everything else is a shortcut with a default.
+
+    Examples
+    --------
+    >>> isinstance(pr.Weibull(2, 4), pr.Hazard)
+    True
+    """
+
+    positive: ClassVar[tuple[str, ...]] = ()
+    """Parameters that must exceed 0. All must be finite."""
+    non_negative: ClassVar[tuple[str, ...]] = ()
+    """Parameters that must not be below 0."""
+    ageless: bool = False
+    """The hazard is the same at all ages."""
+    regular_at_zero: bool = False
+    """The hazard at age 0 is finite, and positive for ordinary parameters."""
+    closed_form: bool = True
+    """`integral` is defined. Otherwise the hazard is integrated by quadrature."""
+    uses_kernel: ClassVar[bool] = False
+    """`grouped` calls the fused kernel."""
+    fuses_aged_spells: ClassVar[bool] = True
+    """`grouped` also takes spells that start after age 0."""
+
+    def __init__(self, **parameters: TensorVariable) -> None:
+        self.parameters = parameters
+
+    def _read(self, ndim: int = 0, **arguments: Any) -> list[TensorVariable]:
+        """Check the user's arguments, and remember them for the repr."""
+        name = type(self).__name__
+        values = {k: as_parameter(v, f"{name}'s {k}", ndim) for k, v in arguments.items()}
+        self._spelling = f"{name}({', '.join(f'{k}={describe(v)}' for k, v in values.items())})"
+        return list(values.values())
+
+    def __repr__(self) -> str:
+        return getattr(self, "_spelling", type(self).__name__)
+
+    @classmethod
+    def _bare(cls, **parameters: Any) -> Self:
+        """Make an instance straight from internal parameters, which may be vectors."""
+        hazard = cls.__new__(cls)
+        hazard.parameters = parameters
+        return hazard
+
+    def _with(self, **parameters: TensorVariable) -> Self:
+        hazard = copy.copy(self)
+        hazard.parameters = self.parameters | parameters
+        return hazard
+
+    def log_hazard(self, age: TensorVariable) -> TensorVariable:
+        """Give log h(age)."""
+        raise NotImplementedError
+
+    def integral(self, span: Span) -> TensorVariable:
+        """Give the integral of the hazard over a span of ages."""
+        raise NotImplementedError
+
+    def wait(self, age: TensorVariable, exposure: TensorVariable) -> TensorVariable | None:
+        """Give the time from `age` until the integral reaches `exposure`. None means root finding."""
+        return None
+
+    def stretched(self, log_ratio: TensorVariable) -> "Hazard":
+        """Give the hazard of times that are exp(`log_ratio`) as long."""
+        return Stretched(self, log_ratio)
+
+    def grouped(self, groups: Groups) -> tuple[TensorVariable, TensorVariable]:
+        """Give each group's scaled integral and its summed log hazard, by a fast route. Optional."""
+        raise NotImplementedError
+
+    def summed_log_density(self, groups: Groups) -> TensorVariable:
+        """Give each group's log density of whole gaps, from statistics of their ages. Optional."""
+        raise NotImplementedError
+
+    def checked(self) -> tuple[Self, TensorVariable]:
+        """Give a copy whose parameters are always in range, and whether the real ones are.
+
+        :meta private:
+        """
+        safe, valid = {}, pt.constant(True)
+        for name, value in self.parameters.items():
+            ok = is_finite(value)
+            if name in self.positive + self.non_negative:
+                ok = (value < np.inf) & (value > 0 if name in self.positive else value >= 0)
+            safe[name] = pt.switch(ok, value, 1.0)
+            valid = valid & (ok.all() if ok.ndim else ok)
+        return self._with(**safe), valid
+
+
+class Stretched(Hazard):
+    """Accelerated time for a family whose parameters cannot absorb it."""
+
+    def __init__(self, base: Hazard, log_ratio: TensorVariable) -> None:
+        super().__init__(log_ratio=log_ratio)
+        self.base = base
+        self.regular_at_zero, self.closed_form = base.regular_at_zero, base.closed_form
+
+    def log_hazard(self, age: TensorVariable) -> TensorVariable:
+        return self.base.log_hazard(age * pt.exp(-self["log_ratio"])) - self["log_ratio"]
+
+    def integral(self, span: Span) -> TensorVariable:
+        speed = pt.exp(-self["log_ratio"])
+        ages = (age * speed for age in (span.start, span.stop, span.width))
+        return self.base.integral(Span(*ages, span.log_ratio, span.fresh))  # type: ignore[call-arg]
+
+    def checked(self) -> tuple[Self, TensorVariable]:
+        hazard, valid = super().checked()
+        hazard.base, base_valid = self.base.checked()
+        return hazard, valid & base_valid

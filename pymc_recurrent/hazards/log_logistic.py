@@ -1,0 +1,66 @@
+"""The log-logistic hazard."""
+
+from typing import Any
+
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+
+from pymc_recurrent.expressions import Expression, log_of
+from pymc_recurrent.hazards.base import Span
+from pymc_recurrent.hazards.log_scale import LogScaleHazard
+from pymc_recurrent.ops import simd
+
+
+@simd.inlined
+def _core(log_age: float, _: Any, shape: float, log_scale: float, log_shape: float) -> Any:
+    centred = log_age - log_scale
+    z = shape * centred
+    odds = simd.exp(-abs(z))
+    excess, likely = simd.log1p(odds), 1.0 / (1.0 + odds)
+    failed, alive = (likely, odds * likely) if z > 0 else (odds * likely, likely)
+    integral = max(z, 0.0) + excess
+    log_hazard = log_shape - log_age - max(-z, 0.0) - excess
+    by_shape = 1.0 / shape + centred * alive
+    return integral, centred * failed, -shape * failed, log_hazard, by_shape, -shape * alive
+
+
+class LogLogistic(LogScaleHazard):
+    """The hazard with survival 1 / (1 + (age / scale) ** shape).
+
+    Parameters
+    ----------
+    shape : scalar expression
+        Above 1 the hazard rises and then falls.
+    scale : scalar expression
+        The median.
+
+    Examples
+    --------
+    >>> pr.LogLogistic(3, 20)
+    LogLogistic(shape=3, scale=20)
+    """
+
+    core = _core
+
+    def __init__(self, shape: Expression, scale: Expression) -> None:
+        shape, scale = self._read(shape=shape, scale=scale)
+        super().__init__(shape=shape, log_scale=log_of(scale))
+
+    def log_hazard(self, age: TensorVariable) -> TensorVariable:
+        return pt.log(self["shape"]) - log_of(age) - pt.softplus(-self.standardised(age))
+
+    def integral(self, span: Span) -> TensorVariable:
+        z = self.standardised(span.stop)
+
+        def aged() -> TensorVariable:
+            # log(1 + F(start) expm1(rise)), in logs so that neither factor overflows.
+            rise = self["shape"] * span.log_ratio
+            return pt.softplus(rise + log_of(-pt.expm1(-rise)) - pt.softplus(rise - z))
+
+        return span.choose(pt.softplus(z), aged)
+
+    def wait(self, age: TensorVariable, exposure: TensorVariable) -> TensorVariable:
+        log_odds = exposure + pt.log(-pt.expm1(-exposure))
+        growth = pt.softplus(log_odds + pt.softplus(-self.standardised(age))) / self["shape"]
+        from_zero = pt.exp(self["log_scale"] + log_odds / self["shape"])
+        return pt.switch(age > 0, age * pt.expm1(growth), from_zero)

@@ -1,0 +1,42 @@
+"""Families in which shape * (log age - log scale) has a fixed distribution."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+
+from pymc_recurrent.expressions import log_of
+from pymc_recurrent.hazards.base import Groups, Hazard, Span
+from pymc_recurrent.ops.spell_sums import Formula
+
+
+class LogScaleHazard(Hazard):
+    """A hazard with parameters ``shape`` and ``log_scale``, and a kernel for whole gaps."""
+
+    positive = ("shape",)
+    uses_kernel = True
+    fuses_aged_spells: ClassVar[bool] = False
+    core: ClassVar[Any]
+
+    def standardised(self, age: TensorVariable) -> TensorVariable:
+        """Give shape * (log age - log scale).
+
+        :meta private:
+        """
+        return self["shape"] * (log_of(age) - self["log_scale"])
+
+    def stretched(self, log_ratio: TensorVariable) -> Self:
+        return self._with(log_scale=self["log_scale"] + log_ratio)
+
+    @classmethod
+    def _body(cls, log_age: Any, fired: Any, shape: Any, log_scale: Any) -> list[Any]:
+        hazard, age = cls._bare(shape=shape, log_scale=log_scale), pt.exp(log_age)
+        return [hazard.integral(Span.from_zero(age)), pt.switch(fired, hazard.log_hazard(age), 0.0)]
+
+    def grouped(self, groups: Groups) -> tuple[TensorVariable, TensorVariable]:
+        formula = Formula(type(self).core, self._body, with_events=True)
+        integral, log_hazard = groups.fuse(
+            formula, self["shape"], self["log_scale"], np.log(groups.age_out), groups.fired
+        )
+        return integral, log_hazard

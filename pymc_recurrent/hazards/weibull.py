@@ -1,0 +1,88 @@
+"""The Weibull hazard."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+
+from pymc_recurrent.expressions import Expression, log_of
+from pymc_recurrent.hazards.base import Groups, Span
+from pymc_recurrent.hazards.log_scale import LogScaleHazard
+from pymc_recurrent.ops import simd
+from pymc_recurrent.ops.spell_sums import Formula
+
+FRESH = -1.0
+"""The kernel's log ratio for a spell that starts at age 0."""
+
+
+@simd.inlined
+def _fresh_core(log_stop: float, _: Any, shape: float, log_scale: float, __: float) -> Any:
+    centred = log_stop - log_scale
+    total = simd.exp(shape * centred)
+    return total, centred * total, -shape * total
+
+
+@simd.inlined
+def _core(log_stop: float, log_ratio: float, shape: float, log_scale: float, _: float) -> Any:
+    centred = log_stop - log_scale
+    total = simd.exp(shape * centred)
+    before, change = simd.exp_and_expm1(-shape * log_ratio)
+    integral = total * (1.0 if log_ratio < 0 else -change)
+    late = total * (0.0 if log_ratio < 0 else log_ratio * before)
+    return integral, centred * integral + late, -shape * integral
+
+
+def _fresh_body(log_stop: Any, _: Any, shape: Any, log_scale: Any) -> list[Any]:
+    span = Span.from_zero(pt.exp(log_stop))
+    return [Weibull._bare(shape=shape, log_scale=log_scale).integral(span)]
+
+
+def _body(log_stop: Any, log_ratio: Any, shape: Any, log_scale: Any) -> list[Any]:
+    span = Span(None, pt.exp(log_stop), None, pt.abs(log_ratio), log_ratio < 0)
+    return [Weibull._bare(shape=shape, log_scale=log_scale).integral(span)]
+
+
+class Weibull(LogScaleHazard):
+    """The hazard with integral (age / scale) ** shape. On calendar time, the power-law process.
+
+    Parameters
+    ----------
+    shape : scalar expression
+        Above 1 the hazard rises with age, and below 1 it falls.
+    scale : scalar expression
+
+    Examples
+    --------
+    >>> pr.Weibull(2, 4)
+    Weibull(shape=2, scale=4)
+    """
+
+    fuses_aged_spells: ClassVar[bool] = True
+
+    def __init__(self, shape: Expression, scale: Expression) -> None:
+        shape, scale = self._read(shape=shape, scale=scale)
+        super().__init__(shape=shape, log_scale=log_of(scale))
+
+    def log_hazard(self, age: TensorVariable) -> TensorVariable:
+        return pt.log(self["shape"]) + self.standardised(age) - log_of(age)
+
+    def integral(self, span: Span) -> TensorVariable:
+        share = span.choose(1.0, lambda: -pt.expm1(-self["shape"] * span.log_ratio))
+        return pt.exp(self.standardised(span.stop)) * share
+
+    def wait(self, age: TensorVariable, exposure: TensorVariable) -> TensorVariable:
+        growth = pt.softplus(pt.log(exposure) - self.standardised(age)) / self["shape"]
+        from_zero = pt.exp(self["log_scale"] + pt.log(exposure) / self["shape"])
+        return pt.switch(age > 0, age * pt.expm1(growth), from_zero)
+
+    def grouped(self, groups: Groups) -> tuple[TensorVariable, TensorVariable]:
+        log_stop, aged = np.log(groups.age_out), groups.age_in > 0
+        formula, log_ratio = Formula(_fresh_core, _fresh_body), aged
+        if aged.any():
+            formula, log_ratio = Formula(_core, _body), np.full(len(aged), FRESH)
+            log_ratio[aged] = np.log1p(groups.width[aged] / groups.age_in[aged])
+        (integral,) = groups.fuse(formula, self["shape"], self["log_scale"], log_stop, log_ratio)
+        # The log hazard is linear in log age, so its sum needs only the mean.
+        typical = pt.exp(groups.mean_at_events(log_stop))
+        return integral, groups.events * self.mapped(groups.lift).log_hazard(typical)

@@ -1,0 +1,1 @@
+"""Numerical PyTensor Ops, with their numba and JAX forms."""

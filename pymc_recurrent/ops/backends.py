@@ -1,0 +1,100 @@
+"""Attach numba kernels and JAX forms to Ops."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import pytensor.tensor as pt
+from pytensor.compile.builders import SymbolicOp
+from pytensor.compile.mode import optdb
+from pytensor.gradient import DisconnectedType, disconnected_type
+from pytensor.graph import Op, Variable
+from pytensor.graph.rewriting.basic import graph_rewriter
+from pytensor.link.numba.dispatch.basic import register_funcify_and_cache_key
+
+_JAX_FORMS: dict[type[Op], Callable[[Any], Callable]] = {}
+
+
+@cache
+def _source_hash(*paths: Path) -> str:
+    return sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
+
+
+def source_key(*objects: Any) -> str:
+    """Hash the source of these Ops and of `objects`, so that no cache serves an older kernel."""
+    own = sorted(Path(__file__).parent.glob("*.py"))
+    names = "".join(item.__qualname__ for item in objects)
+    files = [Path(inspect.getfile(item)) for item in objects]
+    return sha256((names + _source_hash(*own, *files)).encode()).hexdigest()
+
+
+def use_kernel(op_type: type[Op], kernel: Callable) -> None:
+    """Run an Op on numba with a jitted function of its inputs."""
+    register_funcify_and_cache_key(op_type)(lambda op, **kwargs: (kernel, source_key(op_type)))
+
+
+def jax_form(op_type: type[Op]) -> Callable[[Callable], Callable]:
+    """Declare how JAX runs an Op: with the function that the decorated one makes from the Op."""
+    return lambda make: _JAX_FORMS.setdefault(op_type, make)
+
+
+@graph_rewriter
+def _register_jax_forms(fgraph: Any) -> None:
+    # Importing JAX takes a second and it may be absent, so wait until a graph is bound for it.
+    from pytensor.link.jax.dispatch import jax_funcify
+
+    while _JAX_FORMS:
+        op_type, make = _JAX_FORMS.popitem()
+        jax_funcify.register(op_type)(lambda op, make=make, **kwargs: make(op))
+
+
+optdb.register(
+    "pymc_recurrent_jax_forms", _register_jax_forms, "jax", use_db_name_as_tag=False, position=-1
+)
+
+
+class ValueAndJacobian(SymbolicOp):
+    """An Op that returns values and then their partial derivatives, from one pass of a kernel.
+
+    The symbolic body serves JAX and second derivatives. The first derivative reuses the node's own
+    outputs, so a compiled log density and gradient call the kernel once.
+    """
+
+    def partials(self, outputs: Sequence[Variable]) -> list[Sequence[Variable]]:
+        """List for each value its derivatives, in the order of the first inputs."""
+        return [outputs[1:]]
+
+    def pullback(
+        self, inputs: Sequence[Any], outputs: Sequence[Any], output_grads: Sequence[Any]
+    ) -> list[Any]:
+        def connected(variable: Variable) -> bool:
+            return not isinstance(variable.type, DisconnectedType)
+
+        partials = self.partials(outputs)
+        sums: list[list[Any]] = [[] for _ in inputs]
+        for cotangent, derivatives in zip(output_grads, partials, strict=False):
+            for i, derivative in enumerate(derivatives if connected(cotangent) else ()):
+                product = cotangent * derivative
+                spread = [a for a, one in enumerate(inputs[i].type.broadcastable) if one]
+                sums[i].append(product.sum(spread, keepdims=True) if spread else product)
+        higher = [disconnected_type()] * len(partials) + list(output_grads[len(partials) :])
+        if any(map(connected, higher)):
+            for terms, gradient in zip(
+                sums, super().pullback(inputs, outputs, higher), strict=True
+            ):
+                terms += [gradient] if connected(gradient) else []
+        return [
+            (pt.add(*terms) if terms else x.zeros_like())
+            if x.dtype == "float64" and any(pattern)
+            else disconnected_type()
+            for terms, x, pattern in zip(
+                sums, inputs, self.connection_pattern(outputs[0].owner), strict=True
+            )
+        ]
+
+    def connection_pattern(self, node: Any) -> list[list[bool]]:
+        varying = len(self.partials(node.outputs)[0])
+        return [[i < varying] * len(node.outputs) for i in range(len(node.inputs))]

@@ -1,0 +1,102 @@
+"""Ops that return their first input unchanged, and tell the compiler something about it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numba
+import pytensor.scalar as ps
+from pytensor.gradient import disconnected_type
+from pytensor.graph import Apply, Op, Variable, node_rewriter
+from pytensor.tensor import TensorVariable
+from pytensor.tensor.math import Sum
+from pytensor.tensor.rewriting.basic import register_canonicalize, register_specialize
+
+from pymc_recurrent.expressions import scalar_op
+from pymc_recurrent.ops.backends import jax_form, use_kernel
+
+
+class _Identity(Op):
+    __props__ = ()
+    view_map = {0: [0]}  # noqa: RUF012
+
+    def make_node(self, *inputs: Variable) -> Apply:
+        return Apply(self, list(inputs), [inputs[0].type()])
+
+    def perform(self, node: Apply, inputs: Sequence[Any], output_storage: Any) -> None:
+        output_storage[0][0] = inputs[0]
+
+    def infer_shape(self, *arguments: Any) -> list[Any]:
+        return [arguments[-1][0]]
+
+
+class Held(_Identity):
+    """A value that no gradient passes through, on JAX too. Quadrature nodes are held."""
+
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        return [[False]]
+
+    def pullback(self, inputs: Any, outputs: Any, output_grads: Any) -> list[Variable]:
+        return [disconnected_type()]
+
+
+class WithTotal(_Identity):
+    """A vector, together with a cheaper way to compute its sum.
+
+    Model comparison needs a log-likelihood per subject. The sampler needs only their total, in
+    which the equal spells of different subjects collapse.
+    """
+
+    def pullback(self, inputs: Any, outputs: Any, output_grads: Any) -> list[Variable]:
+        (cotangent,) = output_grads
+        if isinstance(scalar_op(cotangent), ps.Second):
+            filling = cotangent.owner.inputs[1]
+            if all(filling.type.broadcastable):
+                return [disconnected_type(), filling.sum().astype(inputs[1].dtype)]
+        return [cotangent, disconnected_type()]
+
+
+def held(x: Any) -> TensorVariable:
+    """Stop gradients at `x`."""
+    return Held().make_node(x).outputs[0]
+
+
+def with_total(vector: TensorVariable, total: TensorVariable) -> TensorVariable:
+    """Return `vector`, and have the compiler put `total` in place of its sum."""
+    return WithTotal().make_node(vector, total).outputs[0]
+
+
+@register_canonicalize
+@node_rewriter([Sum])
+def use_total(fgraph: Any, node: Apply) -> list[Variable] | None:
+    """Replace the sum of a vector by its known total."""
+    owner = node.inputs[0].owner
+    if owner and isinstance(owner.op, WithTotal) and node.outputs[0].ndim == 0:
+        return [owner.inputs[1].astype(node.outputs[0].dtype)]
+    return None
+
+
+@register_specialize
+@node_rewriter([WithTotal])
+def drop_total(fgraph: Any, node: Apply) -> list[Variable]:
+    """Forget a total that nothing used."""
+    return [node.inputs[0]]
+
+
+@numba.njit
+def _first(*inputs: Any) -> Any:
+    return inputs[0]
+
+
+use_kernel(_Identity, _first)
+
+
+@jax_form(Held)
+def _held_on_jax(op: Held) -> Callable:
+    import jax
+
+    return jax.lax.stop_gradient
+
+
+@jax_form(WithTotal)
+def _with_total_on_jax(op: WithTotal) -> Callable:
+    return lambda vector, total: vector

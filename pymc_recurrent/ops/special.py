@@ -1,0 +1,70 @@
+"""Small functions whose value and gradient stay exact near 0.
+
+Each branch gets a safe argument, because JAX differentiates the branch that is not taken too.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+
+SERIES_BELOW = 0.03
+HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
+
+
+def horner(x: Any, coefficients: Sequence[Any]) -> Any:
+    """Evaluate a polynomial, lowest power first."""
+    result = coefficients[-1]
+    for coefficient in coefficients[-2::-1]:
+        result = result * x + coefficient
+    return result
+
+
+def _exp_tail(x: TensorVariable, order: int) -> TensorVariable:
+    small = pt.abs(x) < SERIES_BELOW
+    near, far = pt.switch(small, x, 0.0), pt.switch(small, 1.0, x)
+    direct = pt.expm1(far) / far if order == 1 else (pt.expm1(far) - far) / pt.square(far)
+    series = horner(near, [1 / math.factorial(k + order) for k in range(8)])
+    return pt.switch(small, series, direct)
+
+
+def exprel(x: TensorVariable) -> TensorVariable:
+    """Compute (e**x - 1) / x."""
+    return _exp_tail(x, 1)
+
+
+def exprel2(x: TensorVariable) -> TensorVariable:
+    """Compute (e**x - 1 - x) / x**2."""
+    return _exp_tail(x, 2)
+
+
+def logrel(x: TensorVariable) -> TensorVariable:
+    """Compute log(1 + x) / x."""
+    small = pt.abs(x) < SERIES_BELOW / 10
+    near, far = pt.switch(small, x, 0.0), pt.switch(small, 1.0, x)
+    series = horner(near, [(-1) ** k / (k + 1) for k in range(7)])
+    return pt.switch(small, series, pt.log1p(far) / far)
+
+
+def stirling_remainder(inverse: TensorVariable) -> TensorVariable:
+    """Compute log Gamma(k) less Stirling's formula, from 1 / k."""
+    small = inverse < 0.1
+    near, k = pt.switch(small, inverse, 0.0), pt.reciprocal(pt.switch(small, 1.0, inverse))
+    bernoulli = [1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156]
+    direct = pt.gammaln(k) - (k - 0.5) * pt.log(k) + k - HALF_LOG_2PI
+    return pt.switch(small, near * horner(pt.square(near), bernoulli), direct)
+
+
+def log_gamma_density(w: TensorVariable, q: TensorVariable) -> TensorVariable:
+    """Compute the log density of log(q**2 G) / q, for G ~ Gamma(q**-2). At q = 0 it is normal."""
+    capped = pt.switch(q * w > 600, 600.0, q * w)
+    return -pt.square(w) * exprel2(capped) - stirling_remainder(pt.square(q)) - HALF_LOG_2PI
+
+
+def gauss_legendre(size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Give the nodes and weights of a Gauss-Legendre rule on (0, 1)."""
+    nodes, weights = np.polynomial.legendre.leggauss(size)
+    return (nodes + 1) / 2, weights / 2

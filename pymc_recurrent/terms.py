@@ -1,0 +1,169 @@
+"""Terms: the quantities that a parameter may depend on, for one subject at one moment.
+
+A term is a PyTensor variable with no value of its own. The likelihood gives it one for each spell,
+and the simulator gives it one at each step.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.graph import Apply, Op, Variable, ancestors
+from pytensor.tensor import TensorVariable
+
+ROW_KINDS = frozenset({"col", "cols", "index"})
+"""Terms that the data fix, whatever the path."""
+
+
+def model_levels(dim: str | None) -> tuple[Any, ...] | None:
+    """Give the labels of a coordinate of the model in context, if there is one."""
+    model = pm.Model.get_context(error_if_none=False) if dim else None
+    return None if model is None else model.coords.get(dim)
+
+
+class Term(Op):
+    """A named blank in an expression. Two terms of one kind and name are the same term."""
+
+    __props__ = ("kind", "label", "dim")
+
+    def __init__(self, kind: str, label: Any = None, dim: str | None = None) -> None:
+        self.kind, self.label, self.dim = kind, label, dim
+        # Kept from the model in which it was written, so that it means the same outside.
+        self.levels = model_levels(dim)
+
+    def make_node(self) -> Apply:  # type: ignore[override]
+        dtype = "int64" if self.kind in ("index", "count") else "float64"
+        shape = (len(self.label),) if self.kind == "cols" else ()
+        return Apply(self, [], [pt.tensor(dtype=dtype, shape=shape)])
+
+    def perform(self, node: Apply, inputs: Any, output_storage: Any) -> None:
+        raise TypeError(
+            f"{self} has a value only in the parameters of a process. "
+            "It cannot be part of a prior, a pm.Deterministic or an .eval()."
+        )
+
+    def do_constant_folding(self, fgraph: Any, node: Apply) -> bool:
+        return False
+
+    def variable(self) -> TensorVariable:
+        """Make a variable that stands for this term."""
+        return self.make_node().outputs[0]
+
+    def __str__(self) -> str:
+        label = list(self.label) if self.kind == "cols" else self.label
+        return f"pr.{self.kind}({'' if label is None else repr(label)})"
+
+
+TIME = Term("time")
+AGE = Term("age")
+LEVEL = Term("level")
+"""The excitation just after the latest exciting event, in jumps."""
+
+
+def term_of(variable: Variable) -> Term | None:
+    """Give the term that a variable stands for, if it is one."""
+    op = variable.owner.op if variable.owner else None
+    return op if isinstance(op, Term) else None
+
+
+def terms_in(expressions: Iterable[Variable]) -> list[Term]:
+    """List the distinct terms of some expressions, in a fixed order."""
+    found = {term for variable in ancestors(list(expressions)) if (term := term_of(variable))}
+    return sorted(found, key=lambda term: (str(term), term.dim or ""))
+
+
+def col(name: str) -> TensorVariable:
+    """Read a numeric covariate, or a value that `Rules` passed to ``run.enable``.
+
+    Parameters
+    ----------
+    name : str
+
+    Examples
+    --------
+    >>> process = pr.GapTime(pr.Weibull(1.2, 300), log_hr=-1.0 * pr.col("treat"))
+    """
+    if not isinstance(name, str):
+        raise TypeError(f"pr.col takes one column's name, not {name!r}. For several, use pr.cols.")
+    return Term("col", name).variable()
+
+
+def cols(names: Sequence[str]) -> TensorVariable:
+    """Read several numeric covariates as a vector, for ``pr.cols(names) @ beta``.
+
+    Parameters
+    ----------
+    names : sequence of str
+
+    Examples
+    --------
+    >>> log_hr = pr.cols(["treat", "age"]) @ np.array([-1.0, -0.03])
+    """
+    if isinstance(names, str) or not len(names):
+        raise TypeError(f"pr.cols takes a list of column names, not {names!r}.")
+    return Term("cols", tuple(map(str, names))).variable()
+
+
+def index(name: str, dim: str | None = None) -> TensorVariable:
+    """Give the position of a row's label in the model's coordinate, for ``u[pr.index(name)]``.
+
+    Parameters
+    ----------
+    name : str
+        A column of labels, or ``"subject"``.
+    dim : str, optional
+        The coordinate, if it has another name. Where the model has no such coordinate, the
+        positions are those of ``data.coords(name)``.
+
+    Examples
+    --------
+    >>> with pm.Model(coords={"center": [1, 2, 3]}):
+    ...     log_hr = pm.Normal("site", dims="center")[pr.index("center")]
+    """
+    return Term("index", name, dim or name).variable()
+
+
+def count(event: str | None = None) -> TensorVariable:
+    """Count the subject's earlier events, N(t-).
+
+    Parameters
+    ----------
+    event : str, optional
+        The event to count. By default, that of the clock whose parameter this is.
+
+    Examples
+    --------
+    >>> hazard = pr.Exponential(rate=0.2 + 0.1 * pr.count())
+    """
+    return Term("count", None if event is None else str(event)).variable()
+
+
+def last_time() -> TensorVariable:
+    """Give the time of the subject's latest event. Before any it is ``last_event``, usually 0.
+
+    Examples
+    --------
+    >>> log_hr = 0.01 * pr.last_time()
+    """
+    return Term("last_time").variable()
+
+
+def last_gap() -> TensorVariable:
+    """Give the length of the gap that the subject's latest event ended, or 0 before any.
+
+    Examples
+    --------
+    >>> log_time_ratio = 0.1 * pr.last_gap()
+    """
+    return Term("last_gap").variable()
+
+
+def time() -> TensorVariable:
+    """Give calendar time. It varies inside a spell, so the hazard is integrated by quadrature.
+
+    Examples
+    --------
+    >>> log_hr = 0.5 * pt.sin(2 * np.pi * pr.time() / 365.25)
+    """
+    return TIME.variable()
