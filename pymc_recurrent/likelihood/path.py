@@ -1,0 +1,159 @@
+"""The log-likelihood of whole paths."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+
+from pymc_recurrent.data import EventData
+from pymc_recurrent.data.problems import Problems
+from pymc_recurrent.expressions import Lifter, double_precision, is_finite, log_of, substitute
+from pymc_recurrent.likelihood.checks import check_spells
+from pymc_recurrent.likelihood.clock import ClockLikelihood, Part
+from pymc_recurrent.likelihood.frailty import log_marginal
+from pymc_recurrent.likelihood.groups import add_up
+from pymc_recurrent.ops.identities import held, with_total
+from pymc_recurrent.ops.storage import stored_apart
+from pymc_recurrent.processes import Process
+from pymc_recurrent.processes.columns import Columns, stacked
+from pymc_recurrent.processes.entry import before_entry, selects_on_survival
+from pymc_recurrent.processes.frailty import NOT_FRAIL
+from pymc_recurrent.processes.replay import replay
+from pymc_recurrent.processes.specification import Specification, specify
+from pymc_recurrent.processes.spells import all_spells
+from pymc_recurrent.terms import terms_in
+
+
+class _Sums:
+    """The clocks' log hazards and integrals, with the frail integrals kept apart by power."""
+
+    def __init__(self, specification: Specification, data: EventData) -> None:
+        replayed, problems = replay(specification, data), Problems(data.subjects)
+        clocks = list(map(ClockLikelihood, specification.clocks, all_spells(replayed)))
+        for clock in clocks:
+            check_spells(clock.clock, clock.spells, problems)
+        problems.raise_if_any()
+
+        n, frailty, power = len(data.subjects), specification.frailty, specification.power
+        frail = np.append(power, NOT_FRAIL)[replayed.event]
+        powers = range(len(frailty.powers) if frailty else 0)
+        self.counts = np.transpose(
+            [np.bincount(data.rows.subject[frail == k], minlength=n) for k in powers]
+        )
+        self.exposures: list[Any] = [pt.zeros(n, "float64") for _ in powers]
+        self.by_subject, self.total = pt.zeros(n, "float64"), pt.zeros((), "float64")
+
+        ends = np.concatenate([clock.spells.last_row[clock.spells.fired] for clock in clocks])
+        shared = np.bincount(ends, minlength=len(data.rows)) > 1
+        for clock in clocks:
+            if len(spells := clock.spells):
+                alone = replace(spells, fired=spells.fired & ~shared[spells.last_row])
+                own = power[spells.event[0]]
+                self._add(*clock.parts(alone, frail=own != NOT_FRAIL), own)
+        if shared.any():
+            log_hazard = _log_total_hazard(clocks, shared)
+            self.by_subject += add_up(log_hazard, data.rows.subject[shared], n)
+            self.total += log_hazard.sum()
+
+    def _add(self, by_subject: list[Part], pooled: list[Part], power: int) -> None:
+        def net(part: Part) -> TensorVariable:
+            return part.log_hazard - part.integral if power == NOT_FRAIL else part.log_hazard
+
+        (n,) = self.by_subject.type.shape
+        for part in by_subject:
+            self.by_subject += add_up(net(part), part.subject, n)
+            if power != NOT_FRAIL:
+                self.exposures[power] += add_up(part.integral, part.subject, n)
+        for part in pooled:
+            self.total += net(part).sum()
+
+
+def _log_total_hazard(clocks: list[ClockLikelihood], shared: np.ndarray) -> TensorVariable:
+    """Add the hazards of the clocks that could each have caused an event."""
+    position, columns = np.cumsum(shared) - 1, []
+    for clock in clocks:
+        if len(spells := clock.spells[clock.spells.fired & shared[clock.spells.last_row]]):
+            values = clock.log_hazards(spells)
+            if len(spells) < shared.sum():
+                values = pt.full(shared.sum(), -np.inf, "float64")[position[spells.last_row]].set(
+                    values
+                )
+            columns.append(values)
+    largest = held(reduce(pt.maximum, columns))
+    largest = pt.switch(is_finite(largest), largest, 0.0)
+    return largest + log_of(pt.add(*(pt.exp(column - largest) for column in columns)))
+
+
+def _finite_or_impossible(value: TensorVariable) -> TensorVariable:
+    return pt.switch(value < np.inf, value, -np.inf)
+
+
+@double_precision()
+def loglikelihood(specification: Specification, data: EventData) -> TensorVariable:
+    """Give each subject's log-likelihood, as a graph of the specification's placeholders."""
+    problems = Problems(data.subjects)
+    problems.add(
+        "exploded path",
+        data.enrolment.exploded,
+        None,
+        lambda i: "exploded in simulation, so its path is incomplete",
+        "Simulate on a shorter window, or from parameters that give fewer events.",
+    )
+    problems.raise_if_any()
+    sums, frailty = _Sums(specification, data), specification.frailty
+    by_subject, total = sums.by_subject, sums.total
+    if frailty:
+        fixed = Columns(specification, data).per_subject(
+            terms_in(frailty.expressions()), "A frailty"
+        )
+        lift, exposures, selection = (
+            Lifter(lambda t: stacked(t, fixed.__getitem__)),
+            sums.exposures,
+            0,
+        )
+        if selects_on_survival(specification, data):
+            escaped = _Sums(*before_entry(specification, data))
+            selection = log_marginal(frailty, lift, escaped.counts, escaped.exposures)
+            exposures = list(map(pt.add, exposures, escaped.exposures))
+        marginal = log_marginal(frailty, lift, sums.counts, exposures) - selection
+        by_subject, total = by_subject + marginal, total + marginal.sum()
+    return stored_apart(with_total(*map(_finite_or_impossible, (by_subject, total))))
+
+
+def at(
+    graph: TensorVariable, specification: Specification, values: Sequence[Any]
+) -> TensorVariable:
+    """Put the model's variables in place of a specification's placeholders."""
+    return substitute([graph], dict(zip(specification.inputs, values, strict=True)))[0]
+
+
+def path_loglikelihood(process: Process, data: EventData) -> TensorVariable:
+    """Give the log-likelihood of each subject's path, as a symbolic vector.
+
+    It is the sum of the log intensities just before each event, less the integral of the total
+    intensity over all time at risk. It needs no model, so it also serves optimisers.
+
+    Parameters
+    ----------
+    process : Process
+    data : EventData
+
+    Returns
+    -------
+    TensorVariable
+        In the order of ``data.subjects``. Invalid parameters give -inf.
+
+    Examples
+    --------
+    >>> rate = pt.dscalar("rate")
+    >>> data = pr.EventData.from_times({"A": [2, 5.5, 9], "B": []}, end=10)
+    >>> loglik = pr.path_loglikelihood(pr.GapTime(pr.Exponential(rate=rate)), data)
+    >>> loglik.eval({rate: 0.3}).round(6)
+    array([-6.611918, -3.      ])
+    """
+    specification, values = specify(process, data)
+    return at(loglikelihood(specification, data), specification, values)

@@ -1,0 +1,152 @@
+"""Short spellings of `MultiState` for one recurrent event, which takes its name from the data."""
+
+import copy
+from typing import Any
+
+import numpy as np
+
+from pymc_recurrent.data import EventData
+from pymc_recurrent.data.problems import Problems, listing
+from pymc_recurrent.data.table import UNNAMED_EVENT
+from pymc_recurrent.expressions import Expression, as_parameter
+from pymc_recurrent.hazards import Excitation, Exponential
+from pymc_recurrent.processes.clock import Clock
+from pymc_recurrent.processes.frailty import Frailty
+from pymc_recurrent.processes.multi_state import MultiState
+from pymc_recurrent.processes.wiring import Wiring
+from pymc_recurrent.terms import count
+
+
+class _OneEvent(MultiState):
+    def __init__(self, hazards: list[Any], frailty: Frailty | None, **settings: Any) -> None:
+        clocks = [Clock(UNNAMED_EVENT, hazard, **settings) for hazard in hazards]
+        super().__init__(clocks, frailty=frailty)
+
+    def wire(self, data: EventData) -> Wiring:
+        seen = np.bincount(data.rows.event + 1, minlength=len(data.events) + 1)[1:]
+        if np.count_nonzero(seen) > 1:
+            self._refuse_several(data, int(seen.argmax()))
+        name = data.events[seen.argmax()] if data.events else UNNAMED_EVENT
+        clocks = tuple(map(copy.copy, self.clocks))
+        for clock in clocks:
+            clock.event = name
+        slots, runs = np.arange(len(clocks)), np.ones((1, len(clocks)), bool)
+        return Wiring((name,), (), clocks, slots, 0 * slots, runs, np.zeros((1, 1), np.int32))
+
+    def _refuse_several(self, data: EventData, commonest: int) -> None:
+        rows, problems = data.rows, Problems(data.subjects)
+        problems.add(
+            "several kinds of event",
+            (rows.event >= 0) & (rows.event != commonest),
+            rows.subject,
+            lambda i: (
+                f"has event {data.events[rows.event[i]]!r} at time {rows.stop[i]}, but "
+                f"{type(self).__name__} models one event and the data have {listing(data.events)}"
+            ),
+            "Use pr.MultiState with a Clock for each, or read the others with censored=.",
+        )
+        problems.raise_if_any()
+
+
+class GapTime(_OneEvent):
+    """One recurrent event whose clock restarts at each event: a renewal process.
+
+    Parameters
+    ----------
+    hazard : Hazard or PyMC distribution
+    log_hr, log_time_ratio : scalar expression
+        See `Clock`.
+    frailty : Frailty, optional
+
+    Examples
+    --------
+    >>> data = pr.EventData.from_times([2, 5, 9], end=10)
+    >>> pr.path_loglikelihood(pr.GapTime(pr.Weibull(2, 4)), data).eval().round(6)
+    array([-4.935271])
+    """
+
+    def __init__(
+        self,
+        hazard: Any,
+        log_hr: Expression = 0,
+        log_time_ratio: Expression = 0,
+        frailty: Frailty | None = None,
+    ) -> None:
+        effects = {"log_hr": log_hr, "log_time_ratio": log_time_ratio}
+        super().__init__([hazard], frailty, time_scale="gap", **effects)
+
+
+class CalendarTime(_OneEvent):
+    """One recurrent event on calendar time: a Poisson process, or Andersen and Gill's model.
+
+    Parameters
+    ----------
+    hazard : Hazard or PyMC distribution
+    log_hr, log_time_ratio : scalar expression
+        See `Clock`.
+    frailty : Frailty, optional
+
+    Examples
+    --------
+    >>> power_law = pr.CalendarTime(pr.Weibull(1.4, 550))
+    """
+
+    def __init__(
+        self,
+        hazard: Any,
+        log_hr: Expression = 0,
+        log_time_ratio: Expression = 0,
+        frailty: Frailty | None = None,
+    ) -> None:
+        effects = {"log_hr": log_hr, "log_time_ratio": log_time_ratio}
+        super().__init__([hazard], frailty, time_scale="calendar", **effects)
+
+
+class CountDependent(_OneEvent):
+    """One recurrent event with intensity alpha + beta N(t-).
+
+    Parameters
+    ----------
+    alpha, beta : scalar expression
+        `beta` may be negative, while the intensity is not.
+    log_hr : scalar expression
+    frailty : Frailty, optional
+
+    Examples
+    --------
+    >>> data = pr.EventData.from_times([1, 3, 4.5], end=5)
+    >>> pr.path_loglikelihood(pr.CountDependent(0.2, 0.1), data).eval().round(6)
+    array([-5.379701])
+    """
+
+    def __init__(
+        self,
+        alpha: Expression,
+        beta: Expression,
+        log_hr: Expression = 0,
+        frailty: Frailty | None = None,
+    ) -> None:
+        rate = as_parameter(alpha, "alpha") + as_parameter(beta, "beta") * count()
+        super().__init__([Exponential(rate=rate)], frailty, log_hr=log_hr)
+
+
+class Hawkes(_OneEvent):
+    """One recurrent event with intensity `rate`, plus jump * exp(-decay * u) for each event u ago.
+
+    Parameters
+    ----------
+    rate, jump, decay : scalar expression
+        Each event has jump / decay direct offspring on average.
+    frailty : Frailty, optional
+
+    Examples
+    --------
+    >>> data = pr.EventData.from_times([1, 2], end=5)
+    >>> pr.path_loglikelihood(pr.Hawkes(0.5, 0.4, 1), data).eval().round(6)
+    array([-4.401081])
+    """
+
+    def __init__(
+        self, rate: Expression, jump: Expression, decay: Expression, frailty: Frailty | None = None
+    ) -> None:
+        super().__init__([Exponential(rate=rate), Excitation(jump, decay)], frailty)

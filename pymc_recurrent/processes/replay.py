@@ -1,0 +1,277 @@
+"""Replay observed paths, to find when each clock ran and to refuse paths that cannot happen."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+
+from pymc_recurrent.data import EventData
+from pymc_recurrent.data.problems import Problems, listing, suggestion
+from pymc_recurrent.data.rows import NO_EVENT, changes, same_time
+from pymc_recurrent.processes.entry import Entry, entry_of, recorded_states
+from pymc_recurrent.processes.rules import Run, Setting
+from pymc_recurrent.processes.specification import Specification
+from pymc_recurrent.processes.wiring import CALENDAR, Wiring, first_live, next_live
+
+LOST = -1
+"""The state after an event that cannot happen."""
+
+
+class Periods(NamedTuple):
+    """Runs of rows, from `first` to `last`, through which a slot ran without a restart.
+
+    Its age is 0 at time `zero`, and it can fire from time `live`.
+    """
+
+    slot: np.ndarray
+    first: np.ndarray
+    last: np.ndarray
+    zero: np.ndarray
+    live: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Replay:
+    """The data as a process sees them.
+
+    Attributes
+    ----------
+    event, state : ndarray of int
+        For each row, among the process's events and states.
+    over : ndarray of bool
+        The rows that come after the path has ended.
+    ended : ndarray of bool
+        The subjects to whom nothing more can happen.
+    values : list of dict
+        For each period, what the rules passed to its hazard.
+    """
+
+    specification: Specification
+    data: EventData
+    entry: Entry
+    event: np.ndarray
+    state: np.ndarray
+    over: np.ndarray
+    ended: np.ndarray
+    periods: Periods
+    values: list[dict[str, Any]] = field(default_factory=list)
+
+
+def is_live(time: Any, live: Any) -> np.ndarray:
+    """Tell whether a dead time is over, up to rounding."""
+    return (time >= live) | same_time(live, time)
+
+
+def event_codes(wiring: Wiring, data: EventData) -> np.ndarray:
+    """Give each row's event among the process's, and refuse labels that no clock produces."""
+    rows, problems = data.rows, Problems(data.subjects)
+    codes = wiring.match_events(data.events)
+    for unknown in np.flatnonzero(codes < 0):
+        name = data.events[unknown]
+        problems.add(
+            "unknown event",
+            rows.event == unknown,
+            rows.subject,
+            lambda i, name=name: (  # type: ignore[misc]
+                f"has event {name!r} at time {rows.stop[i]}, which no clock can produce"
+            ),
+            f"{suggestion(name, wiring.events)} Add a clock for it, or if it means no event, "
+            f"read the data with censored={name!r}.",
+        )
+    problems.raise_if_any()
+    return np.append(codes, np.int32(NO_EVENT))[rows.event]
+
+
+def replay(specification: Specification, data: EventData) -> Replay:
+    """Follow every subject through its events."""
+    event, entry = event_codes(specification.wiring, data), entry_of(specification, data)
+    follow = _follow_rules if specification.wiring.rules else _follow_states
+    problems = Problems(data.subjects)
+    result = follow(specification, data, entry, event, problems)
+    rows = data.rows
+    first_over = result.over & (changes(result.over) | changes(rows.subject))
+    allowed = data.enrolment.planned_end | (rows.stop[rows.last] == rows.start[rows.first])
+    if specification.wiring.rules is None:
+        problems.add(
+            "row after an absorbing state",
+            result.over & ((first_over & ~allowed[rows.subject]) | (event != NO_EVENT)),
+            rows.subject,
+            lambda i: (
+                f"has the row ({rows.start[i]}, {rows.stop[i]}] after entering the absorbing "
+                f"state {specification.wiring.states[result.state[i]]!r}"
+            ),
+            "Delete the row, and give the planned end of observation as follow_up=. If the path "
+            "can go on from that state, add a Clock out of it or pass absorbing= to MultiState.",
+        )
+    problems.raise_if_any()
+    return result
+
+
+@numba.njit(cache=True)
+def _walk_states(offsets: Any, event: Any, target: Any, first: Any) -> tuple[Any, Any]:
+    during, final = np.empty(len(event), np.int32), np.empty(len(first), np.int32)
+    absorbing = (target >= 0).sum(1) == 0
+    for subject in range(len(first)):
+        state = first[subject]
+        for row in range(offsets[subject], offsets[subject + 1]):
+            during[row] = state
+            if event[row] != NO_EVENT and state != LOST and not absorbing[state]:
+                state = target[state, event[row]]
+        final[subject] = state
+    return during, final
+
+
+@numba.njit(cache=True)
+def _walk_clock(
+    offsets: Any, stop: Any, event: Any, on: Any, origin: Any, own: int, scale: int, delay: float
+) -> np.ndarray:
+    result = np.empty(len(stop))
+    for subject in range(len(origin)):
+        before = origin[subject]
+        live = first_live(scale, delay, before)
+        for row in range(offsets[subject], offsets[subject + 1]):
+            result[row] = live
+            if event[row] != NO_EVENT:
+                fired = on[row] and event[row] == own
+                live = next_live(scale, delay, on[row], fired, live, before, stop[row])
+                before = stop[row]
+    return result
+
+
+def _follow_states(
+    specification: Specification,
+    data: EventData,
+    entry: Entry,
+    event: np.ndarray,
+    problems: Problems,
+) -> Replay:
+    wiring, rows = specification.wiring, data.rows
+    state, final = _walk_states(rows.offsets, event, wiring.target, entry.state)
+    _check_states(wiring, data, event, state, problems)
+    found, can_fire, new_subject = [], np.zeros(len(rows), bool), changes(rows.subject)
+    settings = zip(wiring.event.tolist(), wiring.scale, wiring.delay, strict=True)
+    for slot, (own, scale, delay) in enumerate(settings):
+        on = np.append(wiring.runs[:, slot], False)[state]
+        live = _walk_clock(rows.offsets, rows.stop, event, on, entry.origin, own, scale, delay)
+        fired = on & (event == own)
+        can_fire |= fired & is_live(rows.stop, live) if delay else fired
+        begins = new_subject | changes(on) | changes(live) | np.roll(fired, 1)
+        first, last = np.flatnonzero(on & begins), np.flatnonzero(on & np.roll(begins, -1))
+        live = live[first]
+        zero = np.zeros(len(first)) if scale == CALENDAR else live
+        found.append((np.full(len(first), slot, np.int32), first, last, zero, live))
+    periods = Periods(*map(np.concatenate, zip(*found, strict=True)))
+    possible = (event != NO_EVENT) & (state != LOST) & (wiring.target[state, event] >= 0)
+    _note_idle_clocks(wiring, data, event, periods, possible & ~can_fire, problems)
+    absorbing = np.append(wiring.absorbing, False)
+    return Replay(
+        specification, data, entry, event, state, absorbing[state], absorbing[final], periods
+    )
+
+
+def _check_states(
+    wiring: Wiring, data: EventData, event: np.ndarray, state: np.ndarray, problems: Problems
+) -> None:
+    rows, states, events = data.rows, wiring.states, wiring.events
+    recorded = recorded_states(wiring, data)
+    known = (state != LOST) & ~wiring.absorbing[state]
+    if recorded is not None:
+        differs = known & (recorded != state)
+        so_far = np.cumsum(differs)
+        so_far -= (so_far - differs)[rows.first][rows.subject]
+        known &= so_far == 0
+        problems.add(
+            "state does not follow",
+            differs & (so_far == 1),
+            rows.subject,
+            lambda i: (
+                f"is in state {states[recorded[i]]!r} from time {rows.start[i]}, but its events "
+                f"so far leave it in {states[state[i]]!r}"
+            ),
+            "Every change of state needs an event. Check that row, and the clocks' targets.",
+        )
+    impossible = known & (event != NO_EVENT) & (wiring.target[state, event] < 0)
+    if impossible.any():
+        example = np.argmax(impossible)
+        problems.add(
+            "event impossible in its state",
+            impossible,
+            rows.subject,
+            lambda i: (
+                f"has event {events[event[i]]!r} at time {rows.stop[i]}, but is in state "
+                f"{states[state[i]]!r}, where only "
+                f"{listing(np.array(events)[wiring.target[state[i]] >= 0])} can happen"
+            ),
+            f"Check that row, or add a Clock({events[event[example]]!r}, ..., "
+            f"source={states[state[example]]!r}).",
+        )
+
+
+def _note_idle_clocks(
+    wiring: Wiring,
+    data: EventData,
+    event: np.ndarray,
+    periods: Periods,
+    where: np.ndarray,
+    problems: Problems,
+) -> None:
+    def describe(row: int) -> str:
+        time, names = data.rows.stop[row], np.array(wiring.events)[wiring.event[periods.slot]]
+        on = (periods.first <= row) & (row <= periods.last)
+        own = on & (wiring.event[periods.slot] == event[row])
+        why = f"in its dead time until {periods.live[own].min()}" if own.any() else "off"
+        running = listing(np.unique(names[on & is_live(time, periods.live)])) or "none"
+        return (
+            f"has event {wiring.events[event[row]]!r} at time {time}, when its clock is {why}. "
+            f"Clocks running then: {running}"
+        )
+
+    remedy = f"Check that row, or {'the rules' if wiring.rules else 'shorten the delay'}."
+    problems.add(
+        "event from a clock that is not running", where, data.rows.subject, describe, remedy
+    )
+
+
+def _follow_rules(
+    specification: Specification,
+    data: EventData,
+    entry: Entry,
+    event: np.ndarray,
+    problems: Problems,
+) -> Replay:
+    wiring, rows = specification.wiring, data.rows
+    assert wiring.rules is not None
+    closed: list[tuple[int, int, int, Setting]] = []
+    running: dict[int, tuple[int, Setting]] = {}
+    state, (over, idle) = np.zeros(len(rows), np.int32), np.zeros((2, len(rows)), bool)
+    ended, row = np.zeros(len(data.subjects), bool), 0
+
+    def on_change(slot: int, setting: Setting | None) -> None:
+        first, old = running.pop(slot, (row, None))
+        if old and first < row:
+            closed.append((slot, first, row - 1, old))
+        if setting:
+            running[slot] = row, setting
+
+    for subject, label in enumerate(data.subjects.tolist()):
+        row, end = rows.offsets[subject : subject + 2]
+        run = Run(wiring.rules, wiring.slots, label, float(entry.origin[subject]), on_change)
+        while row < end:
+            state[row], over[row] = run._state_code(), not running
+            slot, time, row = int(event[row]), float(rows.stop[row]), row + 1
+            if slot != NO_EVENT:
+                if slot not in running or not is_live(time, running[slot][1].live):
+                    idle[row - 1] = True
+                    break
+                run._fire(slot, time)
+        ended[subject] = not running
+        for slot in list(running):
+            on_change(slot, None)
+    closed.sort(key=lambda period: period[:2])
+    places = np.array([period[:3] for period in closed], np.int64).reshape(-1, 3)
+    times = np.array([period[3][:2] for period in closed], np.float64).reshape(-1, 2)
+    periods = Periods(*places.T, *times.T)
+    _note_idle_clocks(wiring, data, event, periods, idle, problems)
+    values = [period[3].values for period in closed]
+    return Replay(specification, data, entry, event, state, over, ended, periods, values)

@@ -1,0 +1,160 @@
+"""A process with its names resolved, and with placeholders where the model's variables were."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph import Variable
+from pytensor.graph.traversal import toposort
+from pytensor.tensor import TensorVariable
+
+from pymc_recurrent.data import EventData
+from pymc_recurrent.data.problems import suggestion
+from pymc_recurrent.expressions import scalar_indices, substitute
+from pymc_recurrent.hazards import Custom, Excitation
+from pymc_recurrent.processes.clock import Clock
+from pymc_recurrent.processes.frailty import NOT_FRAIL, Frailty
+from pymc_recurrent.processes.inputs import Probes, model_inputs, probe, with_known_shape
+from pymc_recurrent.processes.process import Process
+from pymc_recurrent.processes.wiring import Wiring, find
+from pymc_recurrent.terms import Term, model_levels, term_of, terms_in
+
+
+@dataclass(frozen=True, eq=False)
+class Specification:
+    """Everything that the likelihood and the simulator need, apart from data and values.
+
+    Attributes
+    ----------
+    wiring : Wiring
+    frailty : Frailty or None
+    inputs : tuple of tensor
+        The placeholders in the expressions.
+    levels : dict
+        The labels that each `index` term counts among.
+    probes : Probes
+        Plausible values of the inputs, for placing quadrature nodes.
+    """
+
+    wiring: Wiring
+    frailty: Frailty | None
+    inputs: tuple[TensorVariable, ...]
+    levels: dict[Term, tuple[Any, ...]]
+    probes: Probes
+
+    @property
+    def clocks(self) -> tuple[Clock, ...]:
+        """The distinct clocks."""
+        return self.wiring.clocks
+
+    @property
+    def power(self) -> np.ndarray:
+        """Each event's position among the frailty's powers, or `NOT_FRAIL`."""
+        events = self.wiring.events
+        return np.array(
+            self.frailty.power_of(events) if self.frailty else [NOT_FRAIL] * len(events)
+        )
+
+    def expressions(self) -> list[TensorVariable]:
+        """List the expressions of the clocks and the frailty."""
+        return _expressions(self.wiring, self.frailty)
+
+    def event_named(self, name: str) -> int:
+        """Find the event that `count` or an `Excitation` names."""
+        (event,) = find([name], self.wiring.events)
+        if event < 0:
+            raise ValueError(
+                f"The process refers to the event {name!r}, which no clock produces. "
+                + suggestion(name, self.wiring.events)
+            )
+        return int(event)
+
+    def exciting(self) -> np.ndarray:
+        """Give the event that excites each slot, or -1."""
+        events = np.full(len(self.wiring.clock), -1)
+        for i, clock in enumerate(self.clocks):
+            if isinstance(clock.hazard, Excitation):
+                own, by = self.wiring.clock == i, clock.hazard.by
+                events[own] = self.wiring.event[own] if by is None else self.event_named(by)
+        return events
+
+
+def _expressions(wiring: Wiring, frailty: Frailty | None) -> list[TensorVariable]:
+    parts = [*wiring.clocks, frailty] if frailty else wiring.clocks
+    return [expression for part in parts for expression in part.expressions()]
+
+
+def lookups(expressions: Sequence[Variable]) -> Iterator[tuple[Variable, int, Variable]]:
+    """Find each ``x[..., i, ...]`` whose index uses terms, as (x, axis, i)."""
+    for node in toposort(expressions):
+        for axis, index in enumerate(scalar_indices(node) or ()):
+            if not isinstance(index, slice) and terms_in([index]):
+                yield node.inputs[0], axis, pt.as_tensor_variable(index)
+
+
+def _levels(term: Term, data: EventData, wiring: Wiring) -> tuple[Any, ...]:
+    levels = term.levels or model_levels(term.dim)
+    if levels is None and wiring.rules and term.label not in ("subject", *data.covariates.frame):
+        raise ValueError(
+            f"{term} reads a value from the rules, so its labels must be in the model's "
+            f"coordinates: pm.Model(coords={{{term.dim!r}: [...]}})."
+        )
+    return levels or tuple(data.labels(term.label)[1].tolist())
+
+
+def _is_probed(clock: Clock) -> bool:
+    return clock.needs_quadrature or isinstance(clock.hazard, Custom)
+
+
+def specify(process: Process, data: EventData) -> tuple[Specification, list[TensorVariable]]:
+    """Split a process into its fixed structure and the model's variables that it uses."""
+    if not isinstance(process, Process):
+        raise TypeError(
+            f"Expected a process such as pr.GapTime(hazard) or pr.MultiState(clocks), not {process!r}."
+        )
+    if not isinstance(data, EventData):
+        raise TypeError(
+            f"Expected EventData, not {type(data).__name__}. Read a table with "
+            "pr.EventData.from_intervals(df) or another of its constructors."
+        )
+    wiring = process.wire(data)
+    expressions = _expressions(wiring, process.frailty)
+    found = model_inputs(expressions)
+    values = [with_known_shape(variable) for variable in found]
+    inputs = tuple(value.type() for value in values)
+    swapped = substitute(expressions, dict(zip(found, inputs, strict=True)))
+    swap = dict(zip(expressions, swapped, strict=True)).__getitem__
+    terms = terms_in(expressions)
+    specification = Specification(
+        replace(wiring, clocks=tuple(clock.mapped(swap) for clock in wiring.clocks)),
+        process.frailty and process.frailty.mapped(swap),
+        inputs,
+        {term: _levels(term, data, wiring) for term in terms if term.kind == "index"},
+        probe(values) if any(map(_is_probed, wiring.clocks)) else Probes([], []),
+    )
+    _check(specification, terms)
+    return specification, values
+
+
+def _check(specification: Specification, terms: list[Term]) -> None:
+    specification.exciting()
+    for term in terms:
+        if term.kind == "count" and term.label is not None:
+            specification.event_named(term.label)
+    if specification.frailty:
+        specification.frailty.power_of(specification.wiring.events)
+        if specification.frailty.population == "origin" and specification.wiring.rules:
+            raise ValueError(
+                'population="origin" needs to know which events end a path, and rules do not '
+                "say. Use pr.MultiState, or the default population."
+            )
+    for table, axis, index in lookups(specification.expressions()):
+        term, length = term_of(index), table.type.shape[axis]
+        if term in specification.levels and length not in (None, len(specification.levels[term])):
+            raise ValueError(
+                f"{term} counts among {len(specification.levels[term])} labels, but indexes a "
+                f"variable of length {length}. Give that variable dims={term.dim!r}, in a model "
+                f"with coords=data.coords({term.label!r})."
+            )

@@ -1,0 +1,242 @@
+"""The spell table: each stretch through which one clock ran with unchanging parameters."""
+
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from pymc_recurrent.data import EventData
+from pymc_recurrent.data.cells import as_number
+from pymc_recurrent.data.problems import Problems
+from pymc_recurrent.data.rows import NO_EVENT, changes, ranks
+from pymc_recurrent.hazards import Excitation
+from pymc_recurrent.processes.columns import Columns, scalar_terms, stacked
+from pymc_recurrent.processes.process import Process
+from pymc_recurrent.processes.replay import Replay, is_live, replay
+from pymc_recurrent.processes.specification import specify
+from pymc_recurrent.terms import Term
+
+HISTORY_KINDS = ("count", "last_time", "last_gap")
+
+
+class History:
+    """What had happened before each row."""
+
+    def __init__(self, replayed: Replay) -> None:
+        self.replay, self.rows = replayed, replayed.data.rows
+        self.columns = Columns(replayed.specification, replayed.data)
+
+    @cached_property
+    def event_rows(self) -> np.ndarray:
+        """The rows that end in an event, by event and then in order."""
+        rows = np.flatnonzero(self.replay.event != NO_EVENT)
+        return rows[np.argsort(self.replay.event[rows], kind="stable")]
+
+    def earlier(self, event: Any, row: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Count a subject's recorded events before a row, and place the latest in `event_rows`."""
+        n = np.int64(len(self.rows))
+        keys = self.replay.event[self.event_rows] * n + self.event_rows
+        end = np.searchsorted(keys, event * n + row)
+        begin = np.searchsorted(keys, event * n + self.rows.first[self.rows.subject[row]])
+        return end - begin, np.where(end > begin, end - 1, -1)
+
+    @cached_property
+    def _last(self) -> dict[str, np.ndarray]:
+        rows = self.rows
+        ends = np.where(self.replay.event != NO_EVENT, np.arange(len(rows)), -1)
+        latest = np.append(-1, np.maximum.accumulate(ends)[:-1])
+        any_yet = latest >= rows.first[rows.subject]
+        time = np.where(any_yet, rows.stop[latest], self.replay.entry.origin[rows.subject])
+        return {"last_time": time, "last_gap": np.where(any_yet, time - time[latest], 0.0)}
+
+    def value(self, term: Term, row: np.ndarray, own: Any = None) -> np.ndarray:
+        """Give a scalar term's value in some rows, for clocks of the event `own`."""
+        if term.kind == "count":
+            event = own if term.label is None else self.replay.specification.event_named(term.label)
+            return (
+                self.earlier(event, row)[0]
+                + self.replay.entry.counts[self.rows.subject[row], event]
+            )
+        return (self._last[term.kind] if term.kind in HISTORY_KINDS else self.columns[term])[row]
+
+
+@dataclass(frozen=True, eq=False)
+class Spells:
+    """One clock's spells, by slot, subject and time.
+
+    Attributes
+    ----------
+    terms : list of Term
+        The scalar terms that the clock reads, other than time.
+    slot, period : ndarray of int
+    row, last_row : ndarray of int
+        The first and the last of the data's rows that a spell covers.
+    start, stop, zero : ndarray of float
+        Times. The age is 0 at `zero`, before any virtual age is added.
+    fired : ndarray of bool
+    """
+
+    history: History
+    terms: list[Term]
+    slot: np.ndarray
+    period: np.ndarray
+    row: np.ndarray
+    last_row: np.ndarray
+    start: np.ndarray
+    stop: np.ndarray
+    zero: np.ndarray
+    fired: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.row)
+
+    def __getitem__(self, index: np.ndarray) -> Self:
+        if index.dtype == bool and index.all():
+            return self
+        return replace(self, **{f.name: getattr(self, f.name)[index] for f in fields(self)[2:]})
+
+    @property
+    def subject(self) -> np.ndarray:
+        """Each spell's subject."""
+        return self.history.rows.subject[self.row]
+
+    @property
+    def event(self) -> np.ndarray:
+        """The event that each spell's clock produces."""
+        return self.history.replay.specification.wiring.event[self.slot]
+
+    @property
+    def age_in(self) -> np.ndarray:
+        """The age at the start."""
+        return np.maximum(self.start - self.zero, 0.0)
+
+    @property
+    def age_out(self) -> np.ndarray:
+        """The age at the stop."""
+        return np.maximum(self.stop - self.zero, 0.0)
+
+    @property
+    def width(self) -> np.ndarray:
+        """The time at risk."""
+        return self.stop - self.start
+
+    def value(self, term: Term) -> np.ndarray:
+        """Give a term's value in each spell."""
+        return stacked(term, self._scalar)
+
+    def _scalar(self, term: Term) -> np.ndarray:
+        history, passed = self.history, self.history.replay.values
+        values = history.value(term, self.row, self.event if term.kind == "count" else None)
+        if passed and term.kind in ("col", "index"):
+            cells = [passed[period].get(term.label) for period in self.period]
+            given = [cell for cell in cells if cell is not None]
+            values[[cell is not None for cell in cells]] = (
+                list(map(as_number, given))
+                if term.kind == "col"
+                else history.columns.positions(term, given)
+            )
+        return values
+
+    def latest_exciting(self) -> np.ndarray:
+        """Place the latest exciting event in the history's `event_rows`, or give -1."""
+        return self.history.earlier(
+            self.history.replay.specification.exciting()[self.slot], self.row
+        )[1]
+
+
+def cut_into_spells(history: History, clock_index: int, problems: Problems) -> Spells:
+    """Cut a clock's periods wherever risk is interrupted or one of its terms changes."""
+    replayed, rows = history.replay, history.rows
+    wiring, periods = replayed.specification.wiring, replayed.periods
+    clock = wiring.clocks[clock_index]
+    read = scalar_terms(clock.terms)
+    terms = read + [term for term in clock.terms if term.kind in HISTORY_KINDS]
+    breaks = ~rows.continues()
+    for term in terms:
+        # A clock's own event ends its period anyway.
+        if term != Term("count") and not (term in read and history.columns.left_to_rules(term)):
+            breaks |= changes(history.value(term, np.arange(len(rows))))
+    excited = isinstance(clock.hazard, Excitation)
+    if excited and clock.hazard.by is not None:  # type: ignore[attr-defined]
+        breaks |= np.roll(replayed.event == replayed.specification.event_named(clock.hazard.by), 1)  # type: ignore[attr-defined]
+
+    own = np.flatnonzero(wiring.clock[periods.slot] == clock_index).astype(np.int32)
+    piece, bounds = (
+        np.cumsum(breaks, dtype=np.int32) - 1,
+        np.append(np.flatnonzero(breaks), len(rows)),
+    )
+    begin = piece[periods.first[own]]
+    sizes = piece[periods.last[own]] - begin + 1
+    period, piece = np.repeat(own, sizes), np.repeat(begin, sizes) + ranks(sizes)
+    row = np.maximum(bounds[piece], periods.first[period]).astype(np.int32)
+    last_row = np.minimum(bounds[piece + 1] - 1, periods.last[period]).astype(np.int32)
+    slot, live, stop = periods.slot[period], periods.live[period], rows.stop[last_row]
+    start = np.minimum(np.maximum(rows.start[row], live), stop)
+    fired = (replayed.event[last_row] == wiring.event[slot]) & is_live(stop, live)
+    spells = Spells(
+        history, terms, slot, period, row, last_row, start, stop, periods.zero[period], fired
+    )
+    spells = spells[(stop > start) | fired]
+    if excited:
+        latest = spells.latest_exciting()
+        since = np.append(rows.stop[history.event_rows], 0.0)[latest]
+        spells = replace(spells, zero=np.where(latest < 0, spells.start, since))
+    for term in read:
+        history.columns.check(term, spells.value(term), spells.row, problems)
+    return spells
+
+
+def all_spells(replayed: Replay) -> list[Spells]:
+    """Give the spells of each clock."""
+    history, problems = History(replayed), Problems(replayed.data.subjects)
+    clocks = range(len(replayed.specification.clocks))
+    result = [cut_into_spells(history, clock, problems) for clock in clocks]
+    problems.raise_if_any()
+    return result
+
+
+def _heading(term: Term) -> str:
+    if term.kind == "count" and term.label:
+        return f"count_{term.label}"
+    return {"col": term.label, "index": f"index_{term.label}"}.get(term.kind, term.kind)
+
+
+def spells(process: Process, data: EventData) -> pd.DataFrame:
+    """Show the spells that the likelihood sums over, for auditing a model by eye.
+
+    Parameters
+    ----------
+    process : Process
+    data : EventData
+
+    Returns
+    -------
+    pandas.DataFrame
+        Columns ``subject``, ``clock`` (its event), ``start``, ``stop``, ``age_in``, ``age_out`` and
+        ``fired``, any ``state``, and the terms that each clock reads. Ages leave out the part of
+        a `VirtualAge` that depends on q.
+
+    Examples
+    --------
+    >>> pr.spells(pr.GapTime(pr.Weibull(2, 4)), pr.EventData.from_times([2, 5], end=6))
+       subject  clock  start  stop  age_in  age_out  fired
+    0        0  event    0.0   2.0     0.0      2.0   True
+    1        0  event    2.0   5.0     0.0      3.0   True
+    2        0  event    5.0   6.0     0.0      1.0  False
+    """
+    replayed = replay(specify(process, data)[0], data)
+    wiring, frames = replayed.specification.wiring, []
+    for own in all_spells(replayed):
+        table = {"subject": data.subjects[own.subject], "clock": np.array(wiring.events)[own.event]}
+        table |= {
+            name: getattr(own, name) for name in ("start", "stop", "age_in", "age_out", "fired")
+        }
+        if wiring.states:
+            table["state"] = np.array(wiring.states)[replayed.state[own.row]]
+        for term in own.terms:
+            name = _heading(term)
+            table[f"{name}_covariate" if name in table else name] = own.value(term)
+        frames.append(pd.DataFrame(table, index=own.row))
+    return pd.concat(frames).sort_index(kind="stable").reset_index(drop=True)

@@ -1,0 +1,112 @@
+"""A process's structure as arrays, which the replay and the simulator both follow."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numba
+import numpy as np
+from scipy.sparse.csgraph import shortest_path
+
+from pymc_recurrent.data.cells import name_key
+from pymc_recurrent.data.table import UNNAMED_EVENT
+from pymc_recurrent.hazards import Excitation
+from pymc_recurrent.processes.clock import Clock
+from pymc_recurrent.processes.rules import Rules
+
+ENABLED, GAP, CALENDAR, ACCUMULATED = range(4)
+
+
+def scale_of(clock: Clock) -> int:
+    """Say how a clock restarts. One whose hazard ignores its own age need never do so."""
+    if isinstance(clock.hazard, Excitation) or (clock.hazard.ageless and not clock.delay):
+        return CALENDAR
+    scales = {"enabled": ENABLED, "gap": GAP, "calendar": CALENDAR}
+    return scales.get(clock.time_scale, ACCUMULATED)  # type: ignore[arg-type]
+
+
+@numba.njit(cache=True, inline="always")
+def first_live(scale: int, delay: float, origin: float) -> float:
+    """Give the time from which a clock can first fire. Off calendar time, its age is 0 then."""
+    return -np.inf if scale == CALENDAR and delay == 0 else origin + delay
+
+
+@numba.njit(cache=True, inline="always")
+def next_live(
+    scale: int, delay: float, was_on: bool, fired: bool, live: float, before: float, now: float
+) -> float:
+    """Update that time for an event at `now`, where the previous event was at `before`."""
+    if fired or scale == GAP:
+        return now + delay
+    if was_on:
+        return live
+    return now + (live - before if scale == ACCUMULATED else delay)
+
+
+def find(names: Any, among: Any) -> np.ndarray:
+    """Match names of events or states, whatever their case and spacing. -1 where absent."""
+    position = {name_key(name): i for i, name in enumerate(among)}
+    return np.array([position.get(name_key(name), -1) for name in names], np.int32)
+
+
+@dataclass(frozen=True, eq=False)
+class Wiring:
+    """Which clocks run when. A slot is one running copy of a clock: under rules, a name.
+
+    Attributes
+    ----------
+    events, states : tuple of str
+        A process with no named states has one state, which is not listed.
+    clocks : tuple of Clock
+    clock, event : ndarray of int
+        For each slot.
+    runs : ndarray of bool
+        By state and slot. Under rules it is not used.
+    target : ndarray of int
+        By state and event: the next state, or -1 if the event cannot happen.
+    initial : int
+        The first state, or -1 if the data must give it.
+    rules : Rules, optional
+    slots : dict
+        The slot of each name that the rules use.
+    """
+
+    events: tuple[str, ...]
+    states: tuple[str, ...]
+    clocks: tuple[Clock, ...]
+    clock: np.ndarray
+    event: np.ndarray
+    runs: np.ndarray
+    target: np.ndarray
+    initial: int = 0
+    rules: Rules | None = None
+    slots: dict[Any, int] = field(default_factory=dict)
+
+    @property
+    def scale(self) -> np.ndarray:
+        """How each slot restarts."""
+        return np.array([scale_of(clock) for clock in self.clocks])[self.clock]
+
+    @property
+    def delay(self) -> np.ndarray:
+        """Each slot's dead time."""
+        return np.array([clock.delay for clock in self.clocks])[self.clock]
+
+    @property
+    def absorbing(self) -> np.ndarray:
+        """Mark the states in which nothing can happen."""
+        return (self.target < 0).all(1)
+
+    def irreversible(self) -> np.ndarray:
+        """Mark, by state and slot, the moves after which the subject cannot return."""
+        source, event = np.nonzero(self.target >= 0)
+        moves = np.zeros((len(self.target),) * 2)
+        moves[source, self.target[source, event]] = 1
+        here = np.arange(len(moves))[:, None]
+        return self.runs & np.isinf(shortest_path(moves))[self.target[:, self.event], here]
+
+    def match_events(self, names: tuple[str, ...]) -> np.ndarray:
+        """Find the data's events among these. Events marked only as true match a sole one."""
+        found = find(names, self.events)
+        if names == (UNNAMED_EVENT,) and found[0] < 0:
+            return find(["1"], self.events) if len(self.events) > 1 else np.zeros(1, np.int32)
+        return found
