@@ -1,8 +1,128 @@
 """Bayesian recurrent-event and multi-state models for PyMC."""
 
-from pymc_recurrent.data import *
-from pymc_recurrent.hazards import *
-from pymc_recurrent.likelihood import *
-from pymc_recurrent.processes import *
+from importlib.metadata import version
+
+from pymc_recurrent.data import DataError, EventData, load_data
+from pymc_recurrent.distribution import RecurrentPath, as_data, as_value, counts, paths
+from pymc_recurrent.hazards import (
+    Custom,
+    Excitation,
+    Exponential,
+    Gamma,
+    GeneralizedGamma,
+    Gompertz,
+    Hazard,
+    LogLogistic,
+    LogNormal,
+    PiecewiseConstant,
+    Spline,
+    Weibull,
+    flat_weights,
+    spline_knots,
+)
+from pymc_recurrent.likelihood import path_loglikelihood
+from pymc_recurrent.nonparametric import aalen_johansen, nelson_aalen
+from pymc_recurrent.plots import (
+    plot_events,
+    plot_forecast,
+    plot_hazard,
+    plot_mean_cumulative,
+    plot_residuals,
+    plot_state_occupancy,
+)
+from pymc_recurrent.posterior import (
+    forecast,
+    forecast_paths,
+    frailties,
+    mean_cumulative,
+    residuals,
+    state_occupancy,
+    time_in_state,
+)
+from pymc_recurrent.processes import (
+    CalendarTime,
+    Clock,
+    ClockSystem,
+    CountDependent,
+    Frailty,
+    GammaFrailty,
+    GapTime,
+    Hawkes,
+    LogNormalFrailty,
+    MultiState,
+    Process,
+    Rules,
+    RulesError,
+    Run,
+    VirtualAge,
+)
 from pymc_recurrent.processes.spells import spells
+from pymc_recurrent.simulation import simulate
 from pymc_recurrent.terms import col, cols, count, index, last_gap, last_time, time
+
+__version__ = version("pymc_recurrent")
+
+__all__ = [
+    "CalendarTime",
+    "Clock",
+    "ClockSystem",
+    "CountDependent",
+    "Custom",
+    "DataError",
+    "EventData",
+    "Excitation",
+    "Exponential",
+    "Frailty",
+    "Gamma",
+    "GammaFrailty",
+    "GapTime",
+    "GeneralizedGamma",
+    "Gompertz",
+    "Hawkes",
+    "Hazard",
+    "LogLogistic",
+    "LogNormal",
+    "LogNormalFrailty",
+    "MultiState",
+    "PiecewiseConstant",
+    "Process",
+    "RecurrentPath",
+    "Rules",
+    "RulesError",
+    "Run",
+    "Spline",
+    "VirtualAge",
+    "Weibull",
+    "aalen_johansen",
+    "as_data",
+    "as_value",
+    "col",
+    "cols",
+    "count",
+    "counts",
+    "flat_weights",
+    "forecast",
+    "forecast_paths",
+    "frailties",
+    "index",
+    "last_gap",
+    "last_time",
+    "load_data",
+    "mean_cumulative",
+    "nelson_aalen",
+    "path_loglikelihood",
+    "paths",
+    "plot_events",
+    "plot_forecast",
+    "plot_hazard",
+    "plot_mean_cumulative",
+    "plot_residuals",
+    "plot_state_occupancy",
+    "residuals",
+    "simulate",
+    "spells",
+    "spline_knots",
+    "state_occupancy",
+    "time",
+    "time_in_state",
+]

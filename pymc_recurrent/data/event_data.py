@@ -332,6 +332,13 @@ class EventData:
         unclear = {name: who for name, who in self.covariates.unclear.items() if name not in values}
         return replace(self, covariates=replace(self.covariates, frame=frame, unclear=unclear))
 
+    def has_column(self, name: str) -> bool:
+        """Tell whether a name is a covariate or stands for the subject.
+
+        :meta private:
+        """
+        return name in ("subject", self.covariates.subject_column) or name in self.covariates.frame
+
     def labels(self, column: str) -> tuple[np.ndarray, np.ndarray]:
         """Give each row's position among a column's sorted labels (-1 if missing), and the labels.
 

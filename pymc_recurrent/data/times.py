@@ -194,3 +194,15 @@ def check_times(table: Table, times: np.ndarray, name: Any, needed: Any = True) 
         lambda i: f"has the negative time {times[i]} in column {name!r}",
         "Correct it, or move time 0 with origin=.",
     )
+
+
+def as_times(times: Any, name: str) -> np.ndarray:
+    """Read one time or several, at which a result is wanted."""
+    values = np.atleast_1d(np.asarray(times))
+    if values.dtype.kind not in "iuf" or values.ndim != 1 or not values.size:
+        raise TypeError(
+            f"{name} must be a number or a list of numbers, in the data's unit of time."
+        )
+    if not (np.isfinite(values) & (values >= 0)).all():
+        raise ValueError(f"{name} must be finite and not negative.")
+    return values

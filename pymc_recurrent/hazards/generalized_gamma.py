@@ -7,23 +7,12 @@ from pytensor.tensor import TensorVariable
 
 from pymc_recurrent.expressions import Expression, log_of
 from pymc_recurrent.hazards.base import NARROW_NODES, NARROW_WEIGHTS, Hazard, Span
-from pymc_recurrent.ops.mills import log_mills
-from pymc_recurrent.ops.special import log_gamma_density
-
-
-def _standard(w: Any, q: Any) -> tuple[TensorVariable, TensorVariable]:
-    """Give the cumulative and the log hazard of standardised log time, from its nearer tail."""
-    right = w >= 0
-    log_ratio = log_mills(pt.switch(right, w, -w), pt.switch(right, q, -q))
-    log_density = log_gamma_density(w, q)
-    log_tail = log_density + log_ratio
-    left = -pt.log1p(-pt.switch(right, 0.0, pt.exp(log_tail)))
-    return pt.switch(right, -log_tail, left), pt.switch(right, -log_ratio, log_density + left)
+from pymc_recurrent.ops.gamma_tails import gamma_tails
 
 
 def log_hazard(age: Any, mu: Any, precision: Any, q: Any) -> TensorVariable:
     """Give the log hazard, where `precision` is 1 / sigma."""
-    return _standard(precision * (log_of(age) - mu), q)[1] + pt.log(precision) - log_of(age)
+    return gamma_tails(precision * (log_of(age) - mu), q)[1] + pt.log(precision) - log_of(age)
 
 
 def integral(span: Span, mu: Any, precision: Any, q: Any) -> TensorVariable:
@@ -33,10 +22,10 @@ def integral(span: Span, mu: Any, precision: Any, q: Any) -> TensorVariable:
     def narrow() -> TensorVariable:
         rise = precision * span.log_ratio
         inside = w[..., None] - rise[..., None] * NARROW_NODES
-        return rise * (pt.exp(_standard(inside, q[..., None])[1]) * NARROW_WEIGHTS).sum(-1)
+        return rise * (pt.exp(gamma_tails(inside, q[..., None])[1]) * NARROW_WEIGHTS).sum(-1)
 
     return span.increment(
-        _standard(w, q)[0], lambda: _standard(w - precision * span.log_ratio, q)[0], narrow
+        gamma_tails(w, q)[0], lambda: gamma_tails(w - precision * span.log_ratio, q)[0], narrow
     )
 
 

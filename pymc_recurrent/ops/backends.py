@@ -65,7 +65,7 @@ class ValueAndJacobian(SymbolicOp):
 
     def partials(self, outputs: Sequence[Variable]) -> list[Sequence[Variable]]:
         """List for each value its derivatives, in the order of the first inputs."""
-        return [outputs[1:]]
+        raise NotImplementedError
 
     def pullback(
         self, inputs: Sequence[Any], outputs: Sequence[Any], output_grads: Sequence[Any]

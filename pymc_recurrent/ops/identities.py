@@ -4,14 +4,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numba
-import pytensor.scalar as ps
 from pytensor.gradient import disconnected_type
 from pytensor.graph import Apply, Op, Variable, node_rewriter
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.math import Sum
 from pytensor.tensor.rewriting.basic import register_canonicalize, register_specialize
 
-from pymc_recurrent.expressions import scalar_op
 from pymc_recurrent.ops.backends import jax_form, use_kernel
 
 
@@ -46,13 +44,11 @@ class WithTotal(_Identity):
     which the equal spells of different subjects collapse.
     """
 
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        return [[True], [False]]
+
     def pullback(self, inputs: Any, outputs: Any, output_grads: Any) -> list[Variable]:
-        (cotangent,) = output_grads
-        if isinstance(scalar_op(cotangent), ps.Second):
-            filling = cotangent.owner.inputs[1]
-            if all(filling.type.broadcastable):
-                return [disconnected_type(), filling.sum().astype(inputs[1].dtype)]
-        return [cotangent, disconnected_type()]
+        return [output_grads[0], disconnected_type()]
 
 
 def held(x: Any) -> TensorVariable:

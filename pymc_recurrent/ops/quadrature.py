@@ -16,14 +16,18 @@ class Rule(NamedTuple):
     error: np.ndarray
 
 
+def _weights(nodes: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """Give the weights that integrate the polynomial through the `kept` nodes."""
+    basis = np.polynomial.legendre.legvander(2 * nodes[kept] - 1, len(kept) - 1)
+    weights = np.zeros(len(nodes))
+    weights[kept] = np.linalg.solve(basis.T, np.eye(len(kept))[0])
+    return weights
+
+
 def _smooth() -> Rule:
     nodes, weights = gauss_legendre(16)
     # Interpolating at all but four nodes gives a rule of degree 11 beside this one of degree 31.
-    kept = np.delete(np.arange(16), [2, 6, 9, 13])
-    basis = np.polynomial.legendre.legvander(2 * nodes[kept] - 1, len(kept) - 1)
-    coarse = np.zeros(16)
-    coarse[kept] = np.linalg.solve(basis.T, np.eye(len(kept))[0])
-    return Rule(nodes, weights, weights - coarse)
+    return Rule(nodes, weights, weights - _weights(nodes, np.delete(np.arange(16), [2, 6, 9, 13])))
 
 
 def _singular() -> Rule:
@@ -34,15 +38,15 @@ def _singular() -> Rule:
     return Rule(nodes, weights, weights * np.where(np.arange(len(t)) % 2, 1, -1))
 
 
-def _finer() -> Rule:
-    # Chebyshev points reach the ends, so a jump next to one cannot hide.
-    nodes = np.clip((1 - np.cos(np.linspace(0, np.pi, 49))) / 2, 1e-11, 1 - 1e-11)
-    basis = np.polynomial.legendre.legvander(2 * nodes - 1, len(nodes) - 1)
-    return Rule(nodes, np.linalg.solve(basis.T, np.eye(len(nodes))[0]), 0 * nodes)
+def _chebyshev(size: int) -> Rule:
+    # These points all but reach the ends, so a jump next to one cannot hide.
+    nodes = np.clip((1 - np.cos(np.linspace(0, np.pi, size))) / 2, 1e-11, 1 - 1e-11)
+    weights = _weights(nodes, np.arange(size))
+    return Rule(nodes, weights, weights - _weights(nodes, np.arange(0, size, 2)))
 
 
-FINER = _finer()
-"""Clenshaw-Curtis, against which panels are checked when a model is built."""
+NESTED, FINER = _chebyshev(17), _chebyshev(49)
+"""Clenshaw-Curtis: for the simulator, and for checking panels when a model is built."""
 
 SMOOTH = _smooth()
 """Gauss-Legendre, for an integrand that is smooth on the whole panel."""

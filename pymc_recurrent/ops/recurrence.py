@@ -13,7 +13,8 @@ from pymc_recurrent.ops.backends import jax_form, use_kernel
 
 
 @numba.njit(cache=True, fastmath=False, error_model="numpy")
-def _recur(carry: np.ndarray, added: np.ndarray) -> np.ndarray:
+def recur(carry: np.ndarray, added: np.ndarray) -> np.ndarray:
+    """Run the recurrence on arrays."""
     result = np.empty(len(added))
     value = 0.0
     for j in range(len(added)):
@@ -32,7 +33,7 @@ class LinearRecurrence(Op):
         return Apply(self, [carry, added], [pt.tensor(dtype="float64", shape=added.type.shape)])
 
     def perform(self, node: Apply, inputs: Sequence[Any], output_storage: Any) -> None:
-        output_storage[0][0] = _recur(*(np.array(x, order="C") for x in inputs))
+        output_storage[0][0] = recur(*(np.array(x, order="C") for x in inputs))
 
     def infer_shape(self, *arguments: Any) -> list[Any]:
         return [arguments[-1][1]]
@@ -49,7 +50,7 @@ def linear_recurrence(carry: Any, added: Any) -> TensorVariable:
     return LinearRecurrence().make_node(*map(pt.as_tensor_variable, (carry, added))).outputs[0]
 
 
-use_kernel(LinearRecurrence, _recur)
+use_kernel(LinearRecurrence, recur)
 
 
 @jax_form(LinearRecurrence)

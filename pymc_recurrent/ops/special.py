@@ -58,10 +58,19 @@ def stirling_remainder(inverse: TensorVariable) -> TensorVariable:
     return pt.switch(small, near * horner(pt.square(near), bernoulli), direct)
 
 
+def log_gamma_kernel(w: TensorVariable, q: TensorVariable) -> TensorVariable:
+    """Compute `log_gamma_density` up to its constant."""
+    return -pt.square(w) * exprel2(pt.switch(q * w > 600, 600.0, q * w))
+
+
+def log_gamma_norm(q: TensorVariable) -> TensorVariable:
+    """Compute the log of the integral of that kernel."""
+    return stirling_remainder(pt.square(q)) + HALF_LOG_2PI
+
+
 def log_gamma_density(w: TensorVariable, q: TensorVariable) -> TensorVariable:
     """Compute the log density of log(q**2 G) / q, for G ~ Gamma(q**-2). At q = 0 it is normal."""
-    capped = pt.switch(q * w > 600, 600.0, q * w)
-    return -pt.square(w) * exprel2(capped) - stirling_remainder(pt.square(q)) - HALF_LOG_2PI
+    return log_gamma_kernel(w, q) - log_gamma_norm(q)
 
 
 def gauss_legendre(size: int) -> tuple[np.ndarray, np.ndarray]:

@@ -36,9 +36,8 @@ class Columns:
 
     def left_to_rules(self, term: Term) -> bool:
         """Tell whether only the rules can give this term a value."""
-        covariates = self._data.covariates
-        known = term.label in ("subject", covariates.subject_column, *covariates.frame)
-        return not known and self._specification.wiring.rules is not None
+        ruled = self._specification.wiring.rules is not None
+        return ruled and not self._data.has_column(term.label)
 
     def __getitem__(self, term: Term) -> np.ndarray:
         """Give the term's value in each row."""

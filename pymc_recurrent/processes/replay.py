@@ -41,6 +41,8 @@ class Replay:
         For each row, among the process's events and states.
     over : ndarray of bool
         The rows that come after the path has ended.
+    final : ndarray of int
+        Each subject's last state.
     ended : ndarray of bool
         The subjects to whom nothing more can happen.
     values : list of dict
@@ -53,6 +55,7 @@ class Replay:
     event: np.ndarray
     state: np.ndarray
     over: np.ndarray
+    final: np.ndarray
     ended: np.ndarray
     periods: Periods
     values: list[dict[str, Any]] = field(default_factory=list)
@@ -109,7 +112,8 @@ def replay(specification: Specification, data: EventData) -> Replay:
 
 
 @numba.njit(cache=True)
-def _walk_states(offsets: Any, event: Any, target: Any, first: Any) -> tuple[Any, Any]:
+def walk_states(offsets: Any, event: Any, target: Any, first: Any) -> tuple[Any, Any]:
+    """Give the state during each row, and each subject's final state."""
     during, final = np.empty(len(event), np.int32), np.empty(len(first), np.int32)
     absorbing = (target >= 0).sum(1) == 0
     for subject in range(len(first)):
@@ -147,7 +151,7 @@ def _follow_states(
     problems: Problems,
 ) -> Replay:
     wiring, rows = specification.wiring, data.rows
-    state, final = _walk_states(rows.offsets, event, wiring.target, entry.state)
+    state, final = walk_states(rows.offsets, event, wiring.target, entry.state)
     _check_states(wiring, data, event, state, problems)
     found, can_fire, new_subject = [], np.zeros(len(rows), bool), changes(rows.subject)
     settings = zip(wiring.event.tolist(), wiring.scale, wiring.delay, strict=True)
@@ -166,7 +170,7 @@ def _follow_states(
     _note_idle_clocks(wiring, data, event, periods, possible & ~can_fire, problems)
     absorbing = np.append(wiring.absorbing, False)
     return Replay(
-        specification, data, entry, event, state, absorbing[state], absorbing[final], periods
+        specification, data, entry, event, state, absorbing[state], final, absorbing[final], periods
     )
 
 
@@ -245,7 +249,7 @@ def _follow_rules(
     closed: list[tuple[int, int, int, Setting]] = []
     running: dict[int, tuple[int, Setting]] = {}
     state, (over, idle) = np.zeros(len(rows), np.int32), np.zeros((2, len(rows)), bool)
-    ended, row = np.zeros(len(data.subjects), bool), 0
+    final, ended, row = np.zeros_like(entry.state), np.zeros(len(data.subjects), bool), 0
 
     def on_change(slot: int, setting: Setting | None) -> None:
         first, old = running.pop(slot, (row, None))
@@ -265,7 +269,7 @@ def _follow_rules(
                     idle[row - 1] = True
                     break
                 run._fire(slot, time)
-        ended[subject] = not running
+        final[subject], ended[subject] = run._state_code(), not running
         for slot in list(running):
             on_change(slot, None)
     closed.sort(key=lambda period: period[:2])
@@ -274,4 +278,4 @@ def _follow_rules(
     periods = Periods(*places.T, *times.T)
     _note_idle_clocks(wiring, data, event, periods, idle, problems)
     values = [period[3].values for period in closed]
-    return Replay(specification, data, entry, event, state, over, ended, periods, values)
+    return Replay(specification, data, entry, event, state, over, final, ended, periods, values)

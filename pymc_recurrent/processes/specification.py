@@ -96,7 +96,7 @@ def lookups(expressions: Sequence[Variable]) -> Iterator[tuple[Variable, int, Va
 
 def _levels(term: Term, data: EventData, wiring: Wiring) -> tuple[Any, ...]:
     levels = term.levels or model_levels(term.dim)
-    if levels is None and wiring.rules and term.label not in ("subject", *data.covariates.frame):
+    if levels is None and wiring.rules and not data.has_column(term.label):
         raise ValueError(
             f"{term} reads a value from the rules, so its labels must be in the model's "
             f"coordinates: pm.Model(coords={{{term.dim!r}: [...]}})."

@@ -1,7 +1,7 @@
-"""The Mills ratio S(w) / f(w) of the standard generalised gamma, for w >= 0.
+"""The tails of Gamma, LogNormal and GeneralizedGamma, without ever forming a small probability.
 
-It gives the tails of Gamma, LogNormal and GeneralizedGamma without ever forming a small
-probability. The ratio is the integral over u > 0 of exp(-drop(u)), where
+They come from the Mills ratio S(w) / f(w) of the standard generalised gamma, mirrored for w < 0.
+The ratio is the integral over u > 0 of exp(-drop(u)), where
 
     drop(u) = log f(w) - log f(w + u) = slope u + bend u**2 exprel2(q u),
     slope = w exprel(q w),  bend = exp(q w).
@@ -12,6 +12,8 @@ negative q, where the integrand has become a pure exponential whose tail is know
 """
 
 import math
+from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numba
@@ -23,7 +25,14 @@ from pytensor.tensor import TensorVariable
 from pymc_recurrent.ops import simd
 from pymc_recurrent.ops.backends import ValueAndJacobian, use_kernel
 from pymc_recurrent.ops.identities import held
-from pymc_recurrent.ops.special import exprel, exprel2, gauss_legendre, logrel
+from pymc_recurrent.ops.special import (
+    exprel,
+    exprel2,
+    gauss_legendre,
+    log_gamma_kernel,
+    log_gamma_norm,
+    logrel,
+)
 
 NODES, WEIGHTS = gauss_legendre(40)
 DEPTH = 38.0
@@ -31,7 +40,7 @@ LARGEST_EXPONENT = 300.0
 """The cap on q w, which keeps squares finite. The log density there is below -1e120."""
 
 
-def _symbolic(w: TensorVariable, q: TensorVariable) -> TensorVariable:
+def _symbolic_log_mills(w: TensorVariable, q: TensorVariable) -> TensorVariable:
     exponent = pt.switch(q * w > LARGEST_EXPONENT, LARGEST_EXPONENT, q * w)
     slope, bend = w * exprel(exponent), pt.exp(exponent)
     negative, positive = pt.maximum(-q, 0.0), pt.maximum(q, 0.0)
@@ -88,7 +97,7 @@ def _moments(reach: float, q: float, slope: float, bend: float) -> tuple[float, 
 
 
 @numba.njit(cache=True, fastmath=False, error_model="numpy", _nrt=False)
-def log_mills_scalar(w: float, q: float) -> tuple[float, float, float]:
+def _log_mills(w: float, q: float) -> tuple[float, float, float]:
     """Compute the log ratio and its derivatives in w and in q."""
     x = min(q * w, LARGEST_EXPONENT)
     bend, grown = simd.exp_and_expm1(x)
@@ -113,29 +122,68 @@ def log_mills_scalar(w: float, q: float) -> tuple[float, float, float]:
     return math.log(mass), -(bend * u + q * curve) / mass, -by_q / mass
 
 
+@numba.njit(cache=True, fastmath=False, error_model="numpy", _nrt=False)
+def tails_scalar(w: float, q: float, log_norm: float) -> tuple[float, ...]:
+    """Compute the cumulative and the log hazard, then the derivatives of each in the arguments."""
+    x = min(q * w, 2 * LARGEST_EXPONENT)
+    bend, bend_slope = exprel2_and_slope(x)
+    log_density = -w * w * bend - log_norm
+    by_w, by_q = -w * (1 + x * bend), -w * w * w * bend_slope
+    side = 1.0 if w >= 0 else -1.0
+    ratio, ratio_w, ratio_q = _log_mills(side * w, side * q)
+    if w >= 0:
+        tail = -log_density - ratio
+        return tail, -ratio, -by_w - ratio_w, -by_q - ratio_q, 1.0, -ratio_w, -ratio_q, 0.0
+    below = math.exp(log_density + ratio)
+    total, odds = -math.log1p(-below), below / (1 - below)
+    total_w, total_q = odds * (by_w - ratio_w), odds * (by_q - ratio_q)
+    slopes = by_w + total_w, by_q + total_q, -1 - odds
+    return total, log_density + total, total_w, total_q, -odds, slopes[0], slopes[1], slopes[2]
+
+
 @numba.njit(cache=True, fastmath=False, error_model="numpy")
-def _kernel(w: np.ndarray, q: np.ndarray) -> tuple[np.ndarray, ...]:
-    value, by_w, by_q = np.empty(w.shape), np.empty(w.shape), np.empty(w.shape)
-    for i in np.ndindex(w.shape):
-        value[i], by_w[i], by_q[i] = log_mills_scalar(w[i], q[i])
-    return value, by_w, by_q
+def _kernel(w: np.ndarray, q: np.ndarray, log_norm: np.ndarray) -> tuple[np.ndarray, ...]:
+    out, shape = np.empty((8, w.size)), w.shape
+    for i, place in enumerate(np.ndindex(shape)):
+        values = tails_scalar(w[place], q[place], log_norm[place])
+        for k in range(8):
+            out[k, i] = values[k]
+    a, b, c, d, e, f, g, h = [out[k].reshape(shape) for k in range(8)]
+    return a, b, c, d, e, f, g, h
 
 
-class LogMills(ValueAndJacobian):
-    """The log Mills ratio and its two derivatives, for arrays of one shape."""
+class GammaTails(ValueAndJacobian):
+    """The cumulative and the log hazard at w, from the nearer tail, for arrays of one shape."""
 
-    def build_inner_graph(self, w: Any, q: Any) -> list[Variable]:  # type: ignore[override]
-        value = _symbolic(w, q)
-        return [value, *pt.grad(value.sum(), [w, q])]
+    def build_inner_graph(self, *inputs: Any) -> list[Variable]:
+        w, q, log_norm = inputs
+        right = w >= 0
+        log_ratio = _symbolic_log_mills(pt.switch(right, w, -w), pt.switch(right, q, -q))
+        log_density = log_gamma_kernel(w, q) - log_norm
+        log_tail = log_density + log_ratio
+        left = -pt.log1p(-pt.switch(right, 0.0, pt.exp(log_tail)))
+        values = pt.switch(right, -log_tail, left), pt.switch(right, -log_ratio, log_density + left)
+        return [*values, *(slope for value in values for slope in pt.grad(value.sum(), inputs))]
 
-    def lifted(self, w: Any, q: Any) -> list[Variable]:
+    def partials(self, outputs: Sequence[Variable]) -> list[Sequence[Variable]]:
+        return [outputs[2:5], outputs[5:]]
+
+    @staticmethod
+    def lifted(*inputs: Any) -> list[TensorVariable]:
         """Apply the Op to inputs of any shapes that broadcast."""
-        return LogMills()(*pt.broadcast_arrays(w, q))  # type: ignore[return-value]
+        arrays = pt.broadcast_arrays(*inputs)
+        return _op(arrays[0].type.broadcastable).make_node(*arrays).outputs
 
 
-def log_mills(w: TensorVariable, q: TensorVariable) -> TensorVariable:
-    """Compute log(S(w) / f(w)) for w >= 0."""
-    return LogMills().lifted(w, q)[0]  # type: ignore[return-value]
+@cache
+def _op(broadcastable: tuple[bool, ...]) -> GammaTails:
+    shape = [1 if one else None for one in broadcastable]
+    return GammaTails([pt.TensorType("float64", shape)] * 3)
 
 
-use_kernel(LogMills, _kernel)
+def gamma_tails(w: TensorVariable, q: TensorVariable) -> list[TensorVariable]:
+    """Give the cumulative hazard and the log hazard of the standard generalised gamma."""
+    return GammaTails.lifted(w, q, log_gamma_norm(q))[:2]
+
+
+use_kernel(GammaTails, _kernel)

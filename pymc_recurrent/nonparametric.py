@@ -1,0 +1,235 @@
+"""Estimates that need no model, with standard errors that are robust to dependence within subjects."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numba
+import numpy as np
+import xarray as xr
+
+from pymc_recurrent.data import DataError, EventData
+from pymc_recurrent.data.cells import name_key
+from pymc_recurrent.data.problems import Problems, suggestion
+from pymc_recurrent.data.rows import NO_EVENT, Rows, changes
+from pymc_recurrent.data.times import as_times
+from pymc_recurrent.processes.multi_state import UNNAMED_STATE
+from pymc_recurrent.processes.wiring import find
+
+
+class _RiskSet:
+    """Some rows, seen at the times of some events."""
+
+    def __init__(self, rows: Rows, times: np.ndarray) -> None:
+        self.rows, self.times = rows, times
+        self._enter, self._leave = (
+            np.searchsorted(times, t, "right") for t in (rows.start, rows.stop)
+        )
+        size = len(times) + 1
+        net = np.bincount(self._enter, minlength=size) - np.bincount(self._leave, minlength=size)
+        self.at_risk = np.maximum(net.cumsum()[:-1], 1)
+
+    def rate(self, happened: np.ndarray) -> np.ndarray:
+        """Give the share of those at risk who had an event, at each time."""
+        return np.bincount(self._leave[happened] - 1, minlength=len(self.times)) / self.at_risk
+
+    def influence(self, happened: np.ndarray, weight: np.ndarray, subjects: int) -> np.ndarray:
+        """Give each subject's influence on the weighted sum of the rates."""
+        each = weight / self.at_risk
+        expected = np.append(0.0, np.cumsum(each * self.rate(happened)))
+        own = np.append(0.0, each)[self._leave] * happened
+        return np.bincount(
+            self.rows.subject, own - expected[self._leave] + expected[self._enter], subjects
+        )
+
+
+def _by_group(
+    data: EventData,
+    rows: Rows,
+    times: Any,
+    by: str | None,
+    labels: dict[str, Any],
+    estimator: Callable,
+) -> xr.Dataset:
+    times, (group, groups) = as_times(times, "times"), data.groups(by)
+    coords = ({by: groups} if by else {}) | labels | {"time": times}
+    results = np.array(
+        [estimator(rows[group[rows.subject] == k], times) for k in range(len(groups))]
+    )
+    shape = [len(values) for values in coords.values()]
+    variables = {
+        name: (list(coords), results[:, i].reshape(shape))
+        for i, name in enumerate(["estimate", "se"])
+    }
+    return xr.Dataset(variables, {dim: np.asarray(values) for dim, values in coords.items()})
+
+
+def _named_events(data: EventData, names: Any) -> np.ndarray:
+    found = find(names, data.events)
+    for name in np.array(list(names))[found < 0].tolist():
+        raise DataError(f"The data have no event {name!r}. {suggestion(name, data.events)}")
+    return found
+
+
+def nelson_aalen(
+    data: EventData, times: Any, by: str | None = None, targets: Mapping[str, str] | None = None
+) -> xr.Dataset:
+    """Estimate the mean number of each event by each time, with Lawless and Nadeau's standard error.
+
+    Parameters
+    ----------
+    data : EventData
+    times : float or array
+    by : str, optional
+        A column with one value for each subject.
+    targets : dict, optional
+        The events that end a path, such as ``{"death": "dead"}``. Without it they censor the other
+        events, so the estimate describes subjects who survive. With it, the estimate is Ghosh and
+        Lin's marginal mean, which is what `mean_cumulative` gives.
+
+    Returns
+    -------
+    Dataset
+        ``estimate`` and ``se``, by any `by`, ``event`` and ``time``. Both stay constant after the
+        last event.
+
+    Examples
+    --------
+    >>> seats = pr.EventData.from_intervals(pr.load_data("valveSeat"))
+    >>> pr.nelson_aalen(seats, [300, 600])["estimate"].values.round(3)
+    array([[0.463, 1.014]])
+    """
+    rows, n, final = data.rows, len(data.subjects), _named_events(data, targets or ())
+    ends = np.isin(rows.event, final)
+    before = np.cumsum(ends) - ends
+    rows = rows[before == before[rows.first][rows.subject]]
+
+    def estimator(rows: Rows, times: np.ndarray) -> np.ndarray:
+        risk = _RiskSet(rows, np.unique(rows.stop[rows.event != NO_EVENT]))
+        ends, result = np.isin(rows.event, final), np.zeros((2, len(data.events), len(times)))
+        staying = 1 - risk.rate(ends)
+        alive = np.cumprod(np.append(1.0, staying))[:-1]
+        for event, k in np.ndindex(result.shape[1:]):
+            happened, weight = rows.event == event, alive * (risk.times <= times[k])
+            steps = weight * risk.rate(happened)
+            influence = risk.influence(happened, weight, n)
+            if ends.any():
+                later = steps.sum() - steps.cumsum()
+                influence -= risk.influence(ends, later / np.where(staying > 0, staying, np.inf), n)
+            result[:, event, k] = steps.sum(), np.linalg.norm(influence)
+        return result
+
+    return _by_group(data, rows, times, by, {"event": data.events}, estimator)
+
+
+def _transitions(data: EventData, targets: Mapping[str, str]) -> tuple[Rows, list[str]]:
+    """Give the rows with the state that each event leads to in place of the event, and the states."""
+    rows, states = data.rows, list(data.states or [UNNAMED_STATE])
+    source = np.maximum(rows.state, 0)
+    followed = (rows.event != NO_EVENT) & ~np.roll(changes(rows.subject), -1)
+    target = np.where(followed & bool(data.states), np.roll(source, -1), -1)
+    given = dict(zip(_named_events(data, targets).tolist(), targets.values(), strict=True))
+    for event, name in enumerate(data.events):
+        own = rows.event == event
+        seen, sources = np.unique(target[own & (target >= 0)]), np.unique(source[own])
+        prefix = f"{name_key(states[sources[0]])}_" if len(sources) == 1 else None
+        state = given.get(event)
+        if state is None and len(seen) == 1:
+            state = states[seen[0]]
+        elif state is None and not len(seen) and prefix and name_key(name).startswith(prefix):
+            state = name[len(prefix) :]
+        if state is not None:
+            states += [str(state)] * int(find([state], states)[0] < 0)
+            target[own & (target < 0)] = find([state], states)[0]
+        elif (own & followed).any() and (target == source)[own & (target >= 0)].all():
+            target[own] = source[own]
+    problems = Problems(data.subjects)
+    problems.add(
+        "unknown target",
+        (rows.event != NO_EVENT) & (target < 0),
+        rows.subject,
+        lambda i: (
+            f"ends on event {data.events[rows.event[i]]!r}, and no row shows where that leads"
+        ),
+        'Name its state, as in targets={"death": "dead"}.',
+    )
+    problems.raise_if_any()
+    return replace(rows, state=source, event=np.where(target == source, NO_EVENT, target)), states
+
+
+@numba.njit(cache=True)
+def _products(steps: np.ndarray) -> np.ndarray:
+    """Give the product of the matrices from each position on, and the identity after the last."""
+    size = steps.shape[1]
+    result = np.zeros((len(steps) + 1, size, size))
+    result[-1] = np.eye(size)
+    for s in range(len(steps) - 1, -1, -1):
+        for i, j, k in np.ndindex(size, size, size):
+            result[s, i, k] += steps[s, i, j] * result[s + 1, j, k]
+    return result
+
+
+def aalen_johansen(
+    data: EventData, times: Any, by: str | None = None, targets: Mapping[str, str] | None = None
+) -> xr.Dataset:
+    """Estimate the probability of each state, with the infinitesimal jackknife's standard error.
+
+    It starts from the states of the subjects who are at risk at the first transition.
+
+    Parameters
+    ----------
+    data : EventData
+    times : float or array
+    by : str, optional
+        A column with one value for each subject.
+    targets : dict, optional
+        The state that an event leads to, such as ``{"death": "dead"}``. It is needed only where no
+        row ever follows the event, and its name is not ``"<source>_<target>"``.
+
+    Returns
+    -------
+    Dataset
+        ``estimate`` and ``se``, by any `by`, ``state`` and ``time``.
+
+    Examples
+    --------
+    >>> lungs = pr.EventData.from_intervals(pr.load_data("bosms3"), state="state")
+    >>> pr.aalen_johansen(lungs, 5)["estimate"].sel(state="dead").values.round(3)
+    array([0.433])
+    """
+    (rows, states), n = _transitions(data, targets or {}), len(data.subjects)
+    size = len(states)
+
+    def estimator(rows: Rows, times: np.ndarray) -> np.ndarray:
+        moments = np.unique(rows.stop[rows.event != NO_EVENT])
+        risks = [_RiskSet(rows[rows.state == state], moments) for state in range(size)]
+        moves = [
+            (j, k) for j in range(size) for k in np.unique(risks[j].rows.event) if k != NO_EVENT
+        ]
+        steps = np.tile(np.eye(size), (len(moments), 1, 1))
+        for j, k in moves:
+            steps[:, j, k] = rate = risks[j].rate(risks[j].rows.event == k)
+            steps[:, j, j] -= rate
+        present = (
+            (rows.start < moments[0]) & (moments[0] <= rows.stop)
+            if len(moments)
+            else changes(rows.subject)
+        )
+        began = np.eye(size)[rows.state[present]]
+        # Transposed and reversed, the same products run forwards.
+        before = _products(steps[::-1].transpose(0, 2, 1).copy())[::-1] @ began.mean(0)
+        result = np.zeros((2, size, len(times)))
+        for t, last in enumerate(np.searchsorted(moments, times, "right")):
+            after, influence = _products(steps[:last]), np.zeros((n, size))
+            influence[rows.subject[present]] = (began - began.mean(0)) @ after[0] / len(began)
+            for j, k in moves:
+                weight = np.zeros((len(moments), size))
+                weight[:last] = before[:last, j, None] * (after[1:, k] - after[1:, j])
+                for state in range(size):
+                    influence[:, state] += risks[j].influence(
+                        risks[j].rows.event == k, weight[:, state], n
+                    )
+            result[:, :, t] = before[last], np.linalg.norm(influence, axis=0)
+        return result
+
+    return _by_group(data, rows, times, by, {"state": states}, estimator)

@@ -1,0 +1,15 @@
+"""Plots on ArviZ's `PlotCollection`, which follow its styles and back ends."""
+
+from pymc_recurrent.plots.curves import plot_hazard, plot_mean_cumulative, plot_state_occupancy
+from pymc_recurrent.plots.events import plot_events
+from pymc_recurrent.plots.forecast import plot_forecast
+from pymc_recurrent.plots.residuals import plot_residuals
+
+__all__ = [
+    "plot_events",
+    "plot_forecast",
+    "plot_hazard",
+    "plot_mean_cumulative",
+    "plot_residuals",
+    "plot_state_occupancy",
+]

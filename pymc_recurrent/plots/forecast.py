@@ -1,0 +1,66 @@
+"""A forecast of the total, and of the subjects most at risk."""
+
+from typing import Any, Unpack
+
+import numpy as np
+import xarray as xr
+
+from pymc_recurrent.data.times import as_times
+from pymc_recurrent.plots.canvas import Canvas, chosen_events, fit_for_plot, with_unit
+from pymc_recurrent.posterior.expectations import Expectations
+from pymc_recurrent.posterior.fit import FitOptions
+from pymc_recurrent.posterior.forecasts import future, futures
+
+POINTS = 41
+
+
+def plot_forecast(
+    idata: xr.DataTree,
+    horizon: float,
+    *,
+    max_subjects: int = 12,
+    events: Any = None,
+    backend: str | None = None,
+    figure_kwargs: dict[str, Any] | None = None,
+    **options: Unpack[FitOptions],
+) -> Any:
+    """Draw each event's `forecast`: the total over all subjects, and those most likely to have it.
+
+    The band of the total is predictive: it holds the chance of the events as well as the
+    uncertainty of the parameters.
+
+    Parameters
+    ----------
+    horizon : float
+    max_subjects : int
+        How many subjects are named.
+    idata, events, backend, figure_kwargs, **options
+        See `plot_mean_cumulative`.
+
+    Examples
+    --------
+    >>> plot = pr.plot_forecast(idata, horizon=90, model=model)
+    """
+    fit, end = fit_for_plot(idata, options), as_times(horizon, "horizon").max(keepdims=True)
+    names, subjects, timeline = (
+        fit.specification.wiring.events,
+        fit.data.subjects,
+        future(fit, end[0]),
+    )
+    shown, ahead = chosen_events(names, events), np.linspace(0, end[0], POINTS)
+    fit.check_size(len(subjects) * len(names))
+    expectations = Expectations(fit, timeline, end, np.arange(len(subjects)), each_frailty=True)
+    (probability,) = expectations.compute(["probability"], None, "forecast")
+    totals = np.stack([out.tally[0].cumsum(0) for _, out in futures(fit, timeline, ahead)])
+    titles = [f"{names[k]}: {part}" for k in shown for part in ("all subjects", "most at risk")]
+    canvas = Canvas(titles, [""], backend, figure_kwargs, columns=2)
+    for row, k in enumerate(shown):
+        canvas.band(2 * row, 0, ahead, totals[:, :, k])
+        canvas.label(2 * row, with_unit("Time ahead", fit.data), "Further events")
+        top = np.argsort(probability[:, :, k, 0].mean(0), kind="stable")[-max_subjects:]
+        (low, middle, high), y = canvas.interval(probability[:, top, k, 0]), np.arange(len(top))
+        canvas.segments(2 * row + 1, low, high, y, color=canvas.color(0))
+        canvas.draw.scatter(middle, y, canvas[2 * row + 1], color=canvas.color(0))
+        canvas.name_rows(2 * row + 1, y, subjects[top].tolist())
+        canvas.label(2 * row + 1, f"Probability within {end[0]:g}", "Subject")
+    return canvas.finish(None)

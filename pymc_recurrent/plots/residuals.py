@@ -1,0 +1,72 @@
+"""Residual checks."""
+
+from typing import Any, Unpack
+
+import numpy as np
+import xarray as xr
+from scipy.special import ndtri
+
+from pymc_recurrent.plots.canvas import GREY, Canvas, chosen_events, fit_for_plot, with_unit
+from pymc_recurrent.posterior.checks import expected_over_time, residuals_of
+from pymc_recurrent.posterior.fit import FitOptions
+
+POINTS, FEWEST_AT_RISK = 60, 5
+
+
+def _cumulative_hazard(rescaled: np.ndarray, censored: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """Give Nelson and Aalen's estimate for one draw's residuals, and the time at risk below each x."""
+    order = np.argsort(rescaled)
+    at_risk, position = np.arange(len(order), 0, -1), np.searchsorted(rescaled[order], x, "right")
+    estimate = np.append(0.0, np.cumsum(~censored[order] / at_risk))[position]
+    variance = np.append(0.0, np.cumsum(np.diff(rescaled[order], prepend=0) / at_risk))
+    return np.stack([estimate, np.interp(x, np.append(0.0, rescaled[order]), variance)])
+
+
+def plot_residuals(
+    idata: xr.DataTree,
+    *,
+    events: Any = None,
+    backend: str | None = None,
+    figure_kwargs: dict[str, Any] | None = None,
+    **options: Unpack[FitOptions],
+) -> Any:
+    """Check each event's `residuals`, in two panels.
+
+    The first has the cumulative hazard of the rescaled gaps, censored ones included. Under the
+    model it follows the diagonal, mostly inside the grey lines. The second has the events observed
+    by each time as steps, over the number that the fitted intensity expects.
+
+    The arguments are those of `plot_mean_cumulative`.
+
+    Examples
+    --------
+    >>> plot = pr.plot_residuals(idata, model=model)
+    """
+    fit = fit_for_plot(idata, options)
+    names, result = fit.specification.wiring.events, residuals_of(fit)
+    shown = [k for k in chosen_events(names, events) if names[k] in result["gap_event"].values]
+    titles = [f"{names[k]}: {check}" for k in shown for check in ("gaps", "counts")]
+    canvas = Canvas(titles, [""], backend, figure_kwargs, columns=2)
+    times = np.linspace(0, fit.data.rows.stop.max(), POINTS)
+    observed, expected = expected_over_time(fit, times)
+    for row, k in enumerate(shown):
+        own = result["gap_event"].values == names[k]
+        rescaled, censored = (
+            result["rescaled"].values.reshape(fit.size, -1)[:, own],
+            result["censored"].values[own],
+        )
+        fewest = min(max(FEWEST_AT_RISK, own.sum() // 200), (own.sum() + 1) // 2)
+        x = np.linspace(0, np.median(np.sort(rescaled)[:, -fewest]), POINTS)
+        estimate, variance = np.stack(
+            [_cumulative_hazard(draw, censored, x) for draw in rescaled], axis=1
+        )
+        margin = ndtri((1 + canvas.probability) / 2) * np.sqrt(np.median(variance, axis=0))
+        canvas.band(2 * row, 0, x, estimate)
+        canvas.draw.line(x, x, canvas[2 * row], color="B1", width=1)
+        for edge in (x - margin, x + margin):
+            canvas.draw.line(x, edge, canvas[2 * row], color=GREY, width=1, linestyle="C1")
+        canvas.label(2 * row, "Rescaled gap", "Cumulative hazard")
+        canvas.band(2 * row + 1, 0, times, expected[:, :, k])
+        canvas.steps(2 * row + 1, times, observed[:, k], "B1")
+        canvas.label(2 * row + 1, with_unit("Time", fit.data), "Events, observed and expected")
+    return canvas.finish(None)

@@ -1,0 +1,155 @@
+"""The state of one subject's clocks, and how an event changes it."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from pymc_recurrent.processes.wiring import CALENDAR, first_live, next_live
+from pymc_recurrent.simulation import interpreter as vm
+from pymc_recurrent.simulation.interpreter import (
+    Engine,
+    call_back,
+    compiled,
+    inlined,
+    load_row,
+    run,
+)
+from pymc_recurrent.simulation.waiting import integral
+
+ON, LIVE, ZERO, CARRIED, EXCITED_AT, DELAY, VALUES = range(7)
+"""Columns of a slot's memory. `CARRIED` is its virtual age or its level of excitation."""
+
+CLOCK, EVENT, SCALE, EXCITED_BY, REPAIR, POWER = range(6)
+"""Columns of a slot's settings. `REPAIR` is the kind of its virtual age, or 0."""
+
+
+class Clocks(NamedTuple):
+    """A wiring's arrays, with the memory of each slot."""
+
+    settings: np.ndarray
+    memory: np.ndarray
+    runs: np.ndarray
+    target: np.ndarray
+    ruled: bool
+
+
+class Schedule(NamedTuple):
+    """The rows of each subject. Those before `split` are observed, and the rest are open."""
+
+    offsets: np.ndarray
+    split: np.ndarray
+    start: np.ndarray
+    stop: np.ndarray
+    event: np.ndarray
+    values: np.ndarray
+    state: np.ndarray
+    origin: np.ndarray
+    counts: np.ndarray
+
+
+@inlined
+def enter(engine: Engine, clocks: Clocks, schedule: Schedule, subject: int) -> int:
+    """Set the clocks for a subject's entry, and give its state."""
+    r, memory = engine.registers, clocks.memory
+    state, origin = schedule.state[subject], schedule.origin[subject]
+    r[vm.LAST_TIME], r[vm.LAST_GAP] = origin, 0.0
+    for event in range(schedule.counts.shape[1]):
+        r[vm.COUNTS + event] = schedule.counts[subject, event]
+    for slot in range(len(memory)):
+        scale = clocks.settings[slot, SCALE]
+        memory[slot, ON] = clocks.runs[state, slot] and not clocks.ruled
+        memory[slot, LIVE] = live = first_live(scale, memory[slot, DELAY], origin)
+        memory[slot, ZERO] = 0.0 if scale == CALENDAR else live
+        memory[slot, CARRIED], memory[slot, EXCITED_AT] = 0.0, origin
+    return call_back(engine.callback, vm.BEGIN, subject, origin) if clocks.ruled else state
+
+
+@inlined
+def focus(
+    engine: Engine, clocks: Clocks, schedule: Schedule, row: int, slot: int, time: float
+) -> int:
+    """Put what a slot's hazard reads at `time` in the registers, and give its clock."""
+    r, memory = engine.registers, clocks.memory
+    r[vm.TIME], r[vm.OWN_COUNT] = time, r[vm.COUNTS + clocks.settings[slot, EVENT]]
+    if clocks.settings[slot, EXCITED_BY] >= 0:
+        r[vm.AGE], r[vm.LEVEL] = max(time - memory[slot, EXCITED_AT], 0.0), memory[slot, CARRIED]
+    else:
+        r[vm.AGE] = max(time - memory[slot, ZERO], 0.0) + memory[slot, CARRIED]
+    for term in range(memory.shape[1] - VALUES):
+        own = memory[slot, VALUES + term]
+        r[engine.first_term + term] = own if own == own else schedule.values[row, term]
+    return clocks.settings[slot, CLOCK]
+
+
+@inlined
+def happen(
+    engine: Engine,
+    clocks: Clocks,
+    schedule: Schedule,
+    row: int,
+    state: int,
+    event: int,
+    time: float,
+) -> int:
+    """Apply an event, and give the new state."""
+    r, memory, settings = engine.registers, clocks.memory, clocks.settings
+    before, after = r[vm.LAST_TIME], clocks.target[state, event]
+    for slot in range(len(memory)):
+        was_on = memory[slot, ON] != 0
+        fired = was_on and settings[slot, EVENT] == event
+        if settings[slot, EXCITED_BY] == event:
+            decay = run(engine, focus(engine, clocks, schedule, row, slot, time), vm.CARRY)
+            memory[slot, CARRIED] = 1 + memory[slot, CARRIED] * math.exp(-decay * r[vm.AGE])
+            memory[slot, EXCITED_AT] = time
+        elif fired and settings[slot, REPAIR] and time >= memory[slot, LIVE]:
+            q = run(engine, focus(engine, clocks, schedule, row, slot, time), vm.CARRY)
+            kept = memory[slot, CARRIED] * (q if settings[slot, REPAIR] == 2 else 1.0)
+            memory[slot, CARRIED] = kept + q * (time - memory[slot, ZERO])
+        if not clocks.ruled:
+            scale, live = settings[slot, SCALE], memory[slot, LIVE]
+            live = next_live(scale, memory[slot, DELAY], was_on, fired, live, before, time)
+            memory[slot, ON], memory[slot, LIVE] = clocks.runs[after, slot], live
+            memory[slot, ZERO] = 0.0 if scale == CALENDAR else live
+    r[vm.LAST_TIME], r[vm.LAST_GAP] = time, time - before
+    r[vm.COUNTS + event] += 1
+    return call_back(engine.callback, vm.FIRE, event, time) if clocks.ruled else after
+
+
+@compiled
+def exposure(engine: Engine, clocks: Clocks, schedule: Schedule, row: int, slot: int) -> float:
+    """Integrate a slot's hazard over a row in which nothing happens."""
+    begin = max(schedule.start[row], clocks.memory[slot, LIVE])
+    if not clocks.memory[slot, ON] or begin >= schedule.stop[row]:
+        return 0.0
+    clock = focus(engine, clocks, schedule, row, slot, begin)
+    return run(engine, clock, vm.RATIO) * integral(engine, clock, schedule.stop[row] - begin)
+
+
+@compiled
+def follow(
+    engine: Engine, clocks: Clocks, schedule: Schedule, subject: int, out: np.ndarray
+) -> int:
+    """Take a subject through its observed rows, and give its state after them.
+
+    If `out` has rows, it receives the integrated hazard by row and slot.
+    """
+    state = enter(engine, clocks, schedule, subject)
+    for row in range(schedule.offsets[subject], schedule.split[subject]):
+        load_row(engine, schedule.values, row)
+        for slot in range(len(clocks.memory) if len(out) else 0):
+            out[row, slot] = exposure(engine, clocks, schedule, row, slot)
+        if schedule.event[row] >= 0:
+            state = happen(
+                engine, clocks, schedule, row, state, schedule.event[row], schedule.stop[row]
+            )
+    return state
+
+
+@compiled
+def measure(engine: Engine, clocks: Clocks, schedule: Schedule, out: np.ndarray) -> None:
+    """Integrate each slot's hazard over each observed row."""
+    for subject in range(len(schedule.split)):
+        follow(engine, clocks, schedule, subject, out)
+        if engine.registers[vm.FAILED]:
+            return

@@ -1,0 +1,118 @@
+"""Integrate one clock's hazard from now, and find when the integral reaches a target.
+
+The registers hold the clock's age and the time now. Each function gives NaN for an invalid hazard.
+"""
+
+import math
+
+import numpy as np
+
+from pymc_recurrent.ops.quadrature import NESTED, SINGULAR
+from pymc_recurrent.simulation.interpreter import (
+    AGE,
+    EXPOSURE,
+    INTEGRAL,
+    LOG_HAZARD,
+    OFFSET,
+    SWITCH,
+    WAIT,
+    Engine,
+    compiled,
+    has,
+    inlined,
+    run,
+)
+
+PANEL_TOLERANCE = 1e-7
+"""For the coarser of two nested rules. The finer one, which is used, is then far more exact."""
+ROOT_TOLERANCE = 1e-10
+RULES = np.stack(
+    [
+        np.pad(np.stack(rule), [(0, 0), (0, len(SINGULAR.nodes) - len(rule.nodes))])
+        for rule in (NESTED, SINGULAR)
+    ]
+)
+SIZES = np.array([len(NESTED.nodes), len(SINGULAR.nodes)])
+
+
+@inlined
+def _at(engine: Engine, clock: int, section: int, offset: float) -> float:
+    engine.registers[OFFSET] = offset
+    return run(engine, clock, section)
+
+
+@compiled
+def _panel(engine: Engine, clock: int, begin: float, length: float) -> tuple[float, float]:
+    """Give the integral over one stretch, and an estimate of its error."""
+    if has(engine, clock, INTEGRAL):
+        return _at(engine, clock, INTEGRAL, length), 0.0
+    rule = int(engine.registers[AGE] + begin == 0)
+    value = error = 0.0
+    for i in range(SIZES[rule]):
+        height = math.exp(_at(engine, clock, LOG_HAZARD, begin + length * RULES[rule, 0, i]))
+        value += height * RULES[rule, 1, i]
+        error += height * RULES[rule, 2, i]
+    return value * length, abs(error) * length
+
+
+@compiled
+def _root(
+    engine: Engine, clock: int, begin: float, length: float, value: float, target: float
+) -> float:
+    """Solve inside a stretch whose integral is `value`, by bracketed Newton steps in logs."""
+    low, high = 0.0, length
+    for iteration in range(400):
+        if value != value:
+            return np.nan
+        if abs(value - target) <= ROOT_TOLERANCE * target or high - low <= 1e-15 * high:
+            break
+        low, high = (length, high) if value < target else (low, length)
+        height = math.exp(_at(engine, clock, LOG_HAZARD, begin + length))
+        length *= (target / value) ** (value / (length * height))
+        if not low < length < high or iteration % 8 == 7:
+            length = math.sqrt(low) * math.sqrt(high) if low > 0 else high / 64
+        value = _panel(engine, clock, begin, length)[0]
+    return begin + length
+
+
+@compiled
+def _advance(engine: Engine, clock: int, limit: float, target: float) -> tuple[float, float]:
+    """Integrate up to `limit`. Give when the `target` was reached, or inf, and the integral."""
+    begin, total, length = 0.0, 0.0, limit
+    while begin < limit:
+        end = limit
+        if has(engine, clock, SWITCH):
+            inside = begin + 1e-10 * limit
+            end = min(inside + _at(engine, clock, SWITCH, inside), limit)
+        length = min(length, end - begin)
+        value, error = _panel(engine, clock, begin, length)
+        if value != value:
+            return np.nan, np.nan
+        if not error <= PANEL_TOLERANCE * (total + value) and length > 1e-13 * limit:
+            length /= 2
+        elif total + value >= target:
+            return _root(engine, clock, begin, length, value, target - total), total + value
+        else:
+            reached = length == end - begin
+            begin, total = end if reached else begin + length, total + value
+            length = limit if reached else 1.5 * length
+    return np.inf, total
+
+
+@inlined
+def integral(engine: Engine, clock: int, width: float) -> float:
+    """Integrate over the next `width`."""
+    if has(engine, clock, INTEGRAL):
+        return _at(engine, clock, INTEGRAL, width)
+    return _advance(engine, clock, width, np.inf)[1]
+
+
+@inlined
+def wait(engine: Engine, clock: int, limit: float, target: float) -> float:
+    """Give the time until the integral reaches `target`. Past `limit` it need not be exact."""
+    if target == np.inf:
+        return np.inf
+    if has(engine, clock, WAIT):
+        engine.registers[EXPOSURE] = target
+        return run(engine, clock, WAIT)
+    return _advance(engine, clock, limit, target)[0]
