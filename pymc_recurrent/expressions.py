@@ -75,7 +75,7 @@ def is_finite(x: TensorVariable) -> TensorVariable:
 
 
 class Parameterised:
-    """Something whose `parameters` are expressions, and whose attributes may be more of the same."""
+    """Something whose `parameters` are expressions, and whose attributes may be the same."""
 
     parameters: dict[str, TensorVariable]
 
@@ -202,13 +202,11 @@ def _lift_node(node: Apply, inputs: list[Any]) -> Iterable[Variable]:
     indices = scalar_indices(node)
     if indices is not None and any(not isinstance(i, slice) and i in lifted for i in indices):
         return [_gather(inputs[0], node.inputs[0] in lifted, indices, lifted)]
-    if isinstance(node.op, OpFromGraph) and not hasattr(node.op, "lifted"):
+    if isinstance(node.op, OpFromGraph):
         placeholders = [variable.type() for variable in node.inputs]
         pairs = list(zip(placeholders, node.inputs, strict=True))
         body = substitute(node.op.fgraph.bind(placeholders), dict(pairs))
         return map(Lifter(None, lifted), body)
-    if isinstance(node.op, OpFromGraph):
-        return node.op.lifted(*inputs)  # type: ignore[attr-defined]
     result = _vectorize_node(node.op, node, *inputs)
     return result.outputs if isinstance(result, Apply) else result
 

@@ -1,4 +1,4 @@
-"""Estimates that need no model, with standard errors that are robust to dependence within subjects."""
+"""Estimates that need no model, with standard errors robust to dependence within subjects."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -74,7 +74,7 @@ def _named_events(data: EventData, names: Any) -> np.ndarray:
 def nelson_aalen(
     data: EventData, times: Any, by: str | None = None, targets: Mapping[str, str] | None = None
 ) -> xr.Dataset:
-    """Estimate the mean number of each event by each time, with Lawless and Nadeau's standard error.
+    """Estimate the mean count of each event by each time, with Lawless and Nadeau's error.
 
     Parameters
     ----------
@@ -123,7 +123,7 @@ def nelson_aalen(
 
 
 def _transitions(data: EventData, targets: Mapping[str, str]) -> tuple[Rows, list[str]]:
-    """Give the rows with the state that each event leads to in place of the event, and the states."""
+    """Give the rows with each event's target state in place of the event, and the states."""
     rows, states = data.rows, list(data.states or [UNNAMED_STATE])
     source = np.maximum(rows.state, 0)
     followed = (rows.event != NO_EVENT) & ~np.roll(changes(rows.subject), -1)

@@ -31,7 +31,7 @@ class Ties:
             raise ValueError(f"resolution must be a positive number, not {self.resolution}.")
 
     def rank(self, events: tuple[str, ...]) -> np.ndarray:
-        """Rank the events at one time, and after them the lack of one. Equal ranks are unordered."""
+        """Rank the events at one time, and last the lack of one. Equal ranks are unordered."""
         keys = [name_key(name) for name in self.order]
         known = [keys.index(k) if k in keys else len(keys) for k in map(name_key, events)]
         return np.array([*known, len(keys) + 1], np.int32)

@@ -1,4 +1,4 @@
-"""The one form that every table is brought to: sorted intervals, each ended by at most one event."""
+"""The form that every table is brought to: sorted intervals, each ended by at most one event."""
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -37,7 +37,7 @@ def ranks(sizes: np.ndarray) -> np.ndarray:
 class Rows:
     """Intervals (start, stop], in order of subject and time.
 
-    Every subject has a row. A row of length 0 holds a tied event, or a subject who is never at risk.
+    Every subject has a row. One of length 0 holds a tied event, or a subject who is never at risk.
 
     Attributes
     ----------

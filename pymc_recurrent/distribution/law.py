@@ -128,7 +128,7 @@ class PathLaw:
             np.array(differs),
             None,
             lambda i: "has other time at risk, covariates or history at entry than in the path",
-            "A value holds only events. To score these data, use pr.path_loglikelihood(process, data).",
+            "A value holds only events. Score these data with pr.path_loglikelihood.",
         )
         problems.raise_if_any()
 

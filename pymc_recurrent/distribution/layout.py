@@ -28,7 +28,7 @@ def events_in(labels: np.ndarray) -> tuple[str, ...]:
         return ()
     if not first.startswith(COUNT):
         raise ValueError(
-            f"These paths are stored as {first.partition(':')[0]}, which needs a newer pymc_recurrent."
+            f"These paths are stored as {first.partition(':')[0]}. Upgrade pymc_recurrent."
         )
     names = labels[np.char.startswith(labels.astype(str), COUNT)]
     return tuple(str(name).removeprefix(COUNT) for name in names)

@@ -28,7 +28,8 @@ class Simulate(Op):
         return "Simulate"
 
     def make_node(self, *inputs: Variable) -> Apply:
-        return Apply(self, list(inputs), [pt.tensor(dtype="float64", shape=self.law.shape)])
+        tensors = list(map(pt.as_tensor_variable, inputs))
+        return Apply(self, tensors, [pt.tensor(dtype="float64", shape=self.law.shape)])
 
     def infer_shape(self, *arguments: Any) -> list[Any]:
         return [self.law.shape]

@@ -156,7 +156,7 @@ class Hazard(Parameterised):
         raise NotImplementedError
 
     def wait(self, age: TensorVariable, exposure: TensorVariable) -> TensorVariable | None:
-        """Give the time from `age` until the integral reaches `exposure`. None means root finding."""
+        """Give the time from `age` until the integral reaches `exposure`, or None if unknown."""
         return None
 
     def stretched(self, log_ratio: TensorVariable) -> "Hazard":
@@ -164,7 +164,7 @@ class Hazard(Parameterised):
         return Stretched(self, log_ratio)
 
     def grouped(self, groups: Groups) -> tuple[TensorVariable, TensorVariable]:
-        """Give each group's scaled integral and its summed log hazard, by a fast route. Optional."""
+        """Give each group's scaled integral and summed log hazard, by a fast route. Optional."""
         raise NotImplementedError
 
     def summed_log_density(self, groups: Groups) -> TensorVariable:

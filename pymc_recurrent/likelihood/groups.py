@@ -14,7 +14,7 @@ from pymc_recurrent.ops.spell_sums import LONGEST_GROUP, Formula, jagged_order, 
 from pymc_recurrent.processes.spells import Spells
 
 POOLING_GAIN = 3
-"""Pooling keeps a second copy of the spells, which pays if it leaves this many times fewer groups."""
+"""Pooling copies the spells, which pays if it leaves this many times fewer groups."""
 
 
 def add_up(values: Any, index: np.ndarray, size: int) -> TensorVariable:

@@ -1,17 +1,14 @@
 """Attach numba kernels and JAX forms to Ops."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-import pytensor.tensor as pt
-from pytensor.compile.builders import SymbolicOp
 from pytensor.compile.mode import optdb
-from pytensor.gradient import DisconnectedType, disconnected_type
-from pytensor.graph import Op, Variable
+from pytensor.graph import Op
 from pytensor.graph.rewriting.basic import graph_rewriter
 from pytensor.link.numba.dispatch.basic import register_funcify_and_cache_key
 
@@ -54,47 +51,3 @@ def _register_jax_forms(fgraph: Any) -> None:
 optdb.register(
     "pymc_recurrent_jax_forms", _register_jax_forms, "jax", use_db_name_as_tag=False, position=-1
 )
-
-
-class ValueAndJacobian(SymbolicOp):
-    """An Op that returns values and then their partial derivatives, from one pass of a kernel.
-
-    The symbolic body serves JAX and second derivatives. The first derivative reuses the node's own
-    outputs, so a compiled log density and gradient call the kernel once.
-    """
-
-    def partials(self, outputs: Sequence[Variable]) -> list[Sequence[Variable]]:
-        """List for each value its derivatives, in the order of the first inputs."""
-        raise NotImplementedError
-
-    def pullback(
-        self, inputs: Sequence[Any], outputs: Sequence[Any], output_grads: Sequence[Any]
-    ) -> list[Any]:
-        def connected(variable: Variable) -> bool:
-            return not isinstance(variable.type, DisconnectedType)
-
-        partials = self.partials(outputs)
-        sums: list[list[Any]] = [[] for _ in inputs]
-        for cotangent, derivatives in zip(output_grads, partials, strict=False):
-            for i, derivative in enumerate(derivatives if connected(cotangent) else ()):
-                product = cotangent * derivative
-                spread = [a for a, one in enumerate(inputs[i].type.broadcastable) if one]
-                sums[i].append(product.sum(spread, keepdims=True) if spread else product)
-        higher = [disconnected_type()] * len(partials) + list(output_grads[len(partials) :])
-        if any(map(connected, higher)):
-            for terms, gradient in zip(
-                sums, super().pullback(inputs, outputs, higher), strict=True
-            ):
-                terms += [gradient] if connected(gradient) else []
-        return [
-            (pt.add(*terms) if terms else x.zeros_like())
-            if x.dtype == "float64" and any(pattern)
-            else disconnected_type()
-            for terms, x, pattern in zip(
-                sums, inputs, self.connection_pattern(outputs[0].owner), strict=True
-            )
-        ]
-
-    def connection_pattern(self, node: Any) -> list[list[bool]]:
-        varying = len(self.partials(node.outputs)[0])
-        return [[i < varying] * len(node.outputs) for i in range(len(node.inputs))]

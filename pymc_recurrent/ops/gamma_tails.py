@@ -12,18 +12,16 @@ negative q, where the integrand has become a pure exponential whose tail is know
 """
 
 import math
-from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 import numba
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.graph import Variable
+from pytensor.graph import Apply, Variable
+from pytensor.graph.replace import _vectorize_node
 from pytensor.tensor import TensorVariable
 
 from pymc_recurrent.ops import simd
-from pymc_recurrent.ops.backends import ValueAndJacobian, use_kernel
 from pymc_recurrent.ops.identities import held
 from pymc_recurrent.ops.special import (
     exprel,
@@ -33,6 +31,7 @@ from pymc_recurrent.ops.special import (
     log_gamma_norm,
     logrel,
 )
+from pymc_recurrent.ops.value_and_jacobian import ValueAndJacobian
 
 NODES, WEIGHTS = gauss_legendre(40)
 DEPTH = 38.0
@@ -153,37 +152,34 @@ def _kernel(w: np.ndarray, q: np.ndarray, log_norm: np.ndarray) -> tuple[np.ndar
 
 
 class GammaTails(ValueAndJacobian):
-    """The cumulative and the log hazard at w, from the nearer tail, for arrays of one shape."""
+    """The cumulative and the log hazard at w, from the nearer tail."""
 
-    def build_inner_graph(self, *inputs: Any) -> list[Variable]:
+    __props__ = ()
+    n_values, n_varying = 2, 3
+
+    def make_node(self, *inputs: Variable) -> Apply:
+        arrays = pt.broadcast_arrays(*inputs)
+        return Apply(self, arrays, [arrays[0].type() for _ in range(8)])
+
+    def output_shape(self, *inputs: Any) -> Any:
+        return inputs[0].shape
+
+    def kernel(self) -> Any:
+        return _kernel
+
+    def body(self, *inputs: Any) -> list[Any]:
         w, q, log_norm = inputs
         right = w >= 0
         log_ratio = _symbolic_log_mills(pt.switch(right, w, -w), pt.switch(right, q, -q))
         log_density = log_gamma_kernel(w, q) - log_norm
         log_tail = log_density + log_ratio
         left = -pt.log1p(-pt.switch(right, 0.0, pt.exp(log_tail)))
-        values = pt.switch(right, -log_tail, left), pt.switch(right, -log_ratio, log_density + left)
-        return [*values, *(slope for value in values for slope in pt.grad(value.sum(), inputs))]
-
-    def partials(self, outputs: Sequence[Variable]) -> list[Sequence[Variable]]:
-        return [outputs[2:5], outputs[5:]]
-
-    @staticmethod
-    def lifted(*inputs: Any) -> list[TensorVariable]:
-        """Apply the Op to inputs of any shapes that broadcast."""
-        arrays = pt.broadcast_arrays(*inputs)
-        return _op(arrays[0].type.broadcastable).make_node(*arrays).outputs
+        return [pt.switch(right, -log_tail, left), pt.switch(right, -log_ratio, log_density + left)]
 
 
-@cache
-def _op(broadcastable: tuple[bool, ...]) -> GammaTails:
-    shape = [1 if one else None for one in broadcastable]
-    return GammaTails([pt.TensorType("float64", shape)] * 3)
+_vectorize_node.register(GammaTails, lambda op, node, *inputs: op.make_node(*inputs))
 
 
 def gamma_tails(w: TensorVariable, q: TensorVariable) -> list[TensorVariable]:
     """Give the cumulative hazard and the log hazard of the standard generalised gamma."""
-    return GammaTails.lifted(w, q, log_gamma_norm(q))[:2]
-
-
-use_kernel(GammaTails, _kernel)
+    return GammaTails()(w, q, log_gamma_norm(q))[:2]

@@ -14,11 +14,11 @@ from typing import Any
 import numba
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.graph import Variable
-from pytensor.link.numba.dispatch.basic import register_funcify_and_cache_key
+from pytensor.graph import Apply, Variable
 
 from pymc_recurrent.ops import simd
-from pymc_recurrent.ops.backends import ValueAndJacobian, source_key
+from pymc_recurrent.ops.backends import source_key
+from pymc_recurrent.ops.value_and_jacobian import ValueAndJacobian
 
 TILE = 248
 """Groups in a tile. Its working rows fit the first-level cache, and do not alias in it."""
@@ -74,43 +74,69 @@ class SpellSums(ValueAndJacobian):
     """
 
     __props__ = ("formula", "n_groups")
-    formula: Formula
-    n_groups: int
+    n_varying = 3
 
-    def build_inner_graph(self, *inputs: Any) -> list[Variable]:
+    def __init__(self, formula: Formula, n_groups: int) -> None:
+        self.formula, self.n_groups, self.n_values = formula, n_groups, 1 + formula.with_events
+
+    def make_node(self, *inputs: Variable) -> Apply:
+        outputs = [
+            pt.tensor(dtype="float64", shape=(self.n_groups,)) for _ in range(4 * self.n_values)
+        ]
+        return Apply(self, list(inputs), outputs)
+
+    def output_shape(self, *inputs: Any) -> Any:
+        return (self.n_groups,)
+
+    def kernel(self) -> Any:
+        return _kernel(self.formula.core, self.formula.with_events)
+
+    def kernel_key(self) -> str:
+        return source_key(self.formula.core.py_func)
+
+    def body(self, *inputs: Any) -> list[Any]:
         p, q, log_hr, x, y, _, group = inputs
-        p, q = (v + pt.zeros(self.n_groups, "float64") for v in (p, q))
         spells = self.formula.body(x, y, p[group], q[group])
-        sums = [pt.zeros(self.n_groups, "float64")[group].inc(values) for values in spells]
-        sums[0] = sums[0] * pt.exp(log_hr)
-        return [*sums, *(slope for total in sums for slope in pt.grad(total.sum(), [p, q]))]
-
-    def partials(self, outputs: Sequence[Variable]) -> list[Sequence[Variable]]:
-        if self.formula.with_events:
-            return [(*outputs[2:4], outputs[0]), outputs[4:]]
-        return [(*outputs[1:], outputs[0])]
+        integral, *rest = (
+            pt.zeros(self.n_groups, "float64")[group].inc(values) for values in spells
+        )
+        return [integral * pt.exp(log_hr), *rest]
 
 
 P, Q, LOG_P, H, H_P, H_Q, L, L_P, L_Q = (row * TILE for row in range(9))
-_jit = numba.njit(fastmath={"contract"}, error_model="numpy")
 
 
-@_jit
+@numba.njit(cache=True, error_model="numpy", _nrt=False)
 def _load(work: np.ndarray, row: int, values: np.ndarray, first: int, size: int) -> None:
-    target = work[row:]
+    target, source = work[row:], values[min(first, len(values) - 1) :]
     if len(values) == 1:
-        target[:size] = values[0]
+        for i in range(size):
+            target[i] = source[0]
     else:
-        source = values[first:]
         for i in range(size):
             target[i] = source[i]
 
 
-@_jit
-def _store(result: np.ndarray, work: np.ndarray, row: int, size: int, scaled: bool) -> None:
-    source = work[row:]
+@numba.njit(cache=True, fastmath={"contract"}, error_model="numpy", _nrt=False)
+def _begin_tile(work: np.ndarray, p: Any, q: Any, first: int, size: int, with_events: bool) -> None:
+    _load(work, P, p, first, size)
+    _load(work, Q, q, first, size)
+    for i in range(H, 9 * TILE if with_events else L):
+        work[i] = 0.0
+    for i in range(size if with_events else 0):
+        work[LOG_P + i] = simd.log(work[P + i])
+
+
+@numba.njit(cache=True, fastmath={"contract"}, error_model="numpy", _nrt=False)
+def _end_tile(work: np.ndarray, log_hr: Any, first: int, size: int, out: np.ndarray) -> None:
+    _load(work, P, log_hr, first, size)
     for i in range(size):
-        result[i] = source[i] * (work[i] if scaled else 1.0)
+        work[i] = simd.exp(work[i])
+    for k in range(len(out)):
+        # Each sum, its two derivatives, and that in log_hr: the integral itself, or 0.
+        target, source = out[k, first:], work[(H if k < 4 else L) + k % 4 % 3 * TILE :]
+        for i in range(size):
+            target[i] = 0.0 if k == 7 else source[i] * (work[i] if k < 4 else 1.0)
 
 
 @cache
@@ -128,54 +154,32 @@ def _kernel(core: Any, with_events: bool) -> Any:
                 work[L_P + i] += spell[-2] if y[i] else 0.0
                 work[L_Q + i] += spell[-1] if y[i] else 0.0
 
-    @_jit
-    def sums(p: Any, q: Any, log_hr: Any, x: Any, y: Any, runs: Any) -> tuple[np.ndarray, ...]:
-        n = runs[:, 0].sum()
-        m = n if with_events else 0
-        out = np.empty(n), np.empty(n), np.empty(n), np.empty(m), np.empty(m), np.empty(m)
+    @numba.njit(error_model="numpy")
+    def sums(p: Any, q: Any, log_hr: Any, x: Any, y: Any, runs: Any, group: Any) -> Any:
+        n = 0
+        for tile in range(len(runs)):
+            n += runs[tile, 0]
+        out, work, position = np.empty((8 if with_events else 4, n)), np.empty(9 * TILE), 0
         x, y = np.ascontiguousarray(x), np.ascontiguousarray(y)
-        work, position = np.empty(9 * TILE), 0
         for tile in range(len(runs)):
             first, size = tile * TILE, min(runs[tile, 0], TILE)
-            _load(work, P, p, first, size)
-            _load(work, Q, q, first, size)
-            work[H : 9 * TILE if with_events else L] = 0.0
-            if with_events:
-                for i in range(size):
-                    work[LOG_P + i] = simd.log(work[P + i])
+            _begin_tile(work, p, q, first, size, with_events)
             for length in runs[tile]:
                 if length == 0:
                     break
                 end = position + length
                 add_run(work, x[position:end], y[position:end])
                 position = end
-            _load(work, P, log_hr, first, size)
-            for i in range(size):
-                work[i] = simd.exp(work[i])
-            for k in range(6 if with_events else 3):
-                _store(out[k][first:], work, H + k * TILE, size, k < 3)
-        return out
+            _end_tile(work, log_hr, first, size, out)
+        if with_events:
+            return out[0], out[4], out[1], out[2], out[3], out[5], out[6], out[7]
+        return out[0], out[1], out[2], out[3]
 
-    @_jit
-    def integrals(p: Any, q: Any, log_hr: Any, x: Any, y: Any, runs: Any, group: Any) -> Any:
-        return sums(p, q, log_hr, x, y, runs)[:3]
-
-    @_jit
-    def both(p: Any, q: Any, log_hr: Any, x: Any, y: Any, runs: Any, group: Any) -> Any:
-        out = sums(p, q, log_hr, x, y, runs)
-        return out[0], out[3], out[1], out[2], out[4], out[5]
-
-    return both if with_events else integrals
-
-
-@register_funcify_and_cache_key(SpellSums)
-def _spell_sums_on_numba(op: SpellSums, **kwargs: Any) -> tuple[Any, str]:
-    formula = op.formula
-    return _kernel(formula.core, formula.with_events), source_key(formula.core.py_func)
+    return sums
 
 
 def spell_sums(formula: Formula, parameters: Sequence[Any], *layout: np.ndarray) -> list[Any]:
     """Run the kernel on (p, q, log_hr) and (x, y, runs, group), and return its values."""
     op = SpellSums(formula=formula, n_groups=int(layout[2][:, 0].sum()))
     outputs = op(*map(pt.atleast_1d, parameters), *map(pt.as_tensor_variable, layout))
-    return outputs[: 1 + formula.with_events]  # type: ignore[index]
+    return outputs[: 1 + formula.with_events]

@@ -14,7 +14,7 @@ POINTS, FEWEST_AT_RISK = 60, 5
 
 
 def _cumulative_hazard(rescaled: np.ndarray, censored: np.ndarray, x: np.ndarray) -> np.ndarray:
-    """Give Nelson and Aalen's estimate for one draw's residuals, and the time at risk below each x."""
+    """Give the Nelson-Aalen estimate for one draw's residuals, and its variance under the model."""
     order = np.argsort(rescaled)
     at_risk, position = np.arange(len(order), 0, -1), np.searchsorted(rescaled[order], x, "right")
     estimate = np.append(0.0, np.cumsum(~censored[order] / at_risk))[position]

@@ -42,7 +42,7 @@ def futures(
         out = simulator.run(plan, MOST_EVENTS, grid, group)
         if out.counts.sum() > MOST_EVENTS:
             raise ValueError(
-                f"One draw's future passed the limit of {MOST_EVENTS:,} events. Shorten the horizon."
+                f"One future passed the limit of {MOST_EVENTS:,} events. Shorten the horizon."
             )
         yield draw, out
 

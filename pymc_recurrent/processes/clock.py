@@ -165,4 +165,5 @@ class Clock(Parameterised):
         return ", ".join(f"{name}={text}" for name, text in self._shown.items() if text)
 
     def __repr__(self) -> str:
-        return f"Clock({', '.join(filter(None, [repr(self.event), repr(self.hazard), self._settings()]))})"
+        parts = filter(None, [repr(self.event), repr(self.hazard), self._settings()])
+        return f"Clock({', '.join(parts)})"

@@ -18,7 +18,7 @@ from pymc_recurrent.processes.wiring import Wiring
 def _as_clock(name: str, hazard: Any) -> Clock:
     if not isinstance(hazard, Clock):
         return Clock(name, hazard)
-    own_scale = hazard.time_scale != "enabled" and not hazard.virtual_age
+    own_scale = hazard.time_scale != "enabled" and isinstance(hazard.time_scale, str)
     if hazard.source or hazard.target or hazard.delay or own_scale:
         raise ValueError(
             f"The rules decide when {name!r} runs, so its Clock cannot have a source, a target, "

@@ -79,12 +79,11 @@ class Columns:
         if term.kind == "index" and (values == UNSEEN).any():
 
             def describe(i: int) -> str:
-                if self.left_to_rules(term):
-                    return (
-                        f"gets a {name!r} from the rules that is not in the coordinate {term.dim!r}"
-                    )
-                codes, labels = data.labels(name)
-                return f"has {name} {show(labels[codes[row[i]]])}, which is not in the coordinate {term.dim!r}"
+                what = f"gets a {name!r} from the rules"
+                if not self.left_to_rules(term):
+                    codes, labels = data.labels(name)
+                    what = f"has {name} {show(labels[codes[row[i]]])}"
+                return f"{what}, which is not in the coordinate {term.dim!r}"
 
             problems.add(
                 "unknown label",

@@ -53,7 +53,7 @@ def with_known_shape(variable: TensorVariable) -> TensorVariable:
 
 
 class Probes(NamedTuple):
-    """Sets of values for the inputs: draws from the prior, and guesses near 1 in case those fail."""
+    """Values for the inputs: draws from the prior, and guesses near 1 in case those fail."""
 
     drawn: list[list[np.ndarray]]
     guessed: list[list[np.ndarray]]
@@ -70,12 +70,8 @@ def probe(inputs: Sequence[TensorVariable]) -> Probes:
 
 def _draw(inputs: Sequence[TensorVariable], guessed: list[Any]) -> list[list[np.ndarray]]:
     # A vector of unknown length is guessed long, so that any index into it works.
-    guesses = {
-        x: pt.random.uniform(0.3, 1.7, [n or 1000 for n in with_known_shape(x).type.shape]).astype(
-            x.dtype
-        )
-        for x in guessed
-    }
+    shapes = {x: [n or 1000 for n in with_known_shape(x).type.shape] for x in guessed}
+    guesses = {x: pm.Uniform.dist(0.3, 1.7, shape=shapes[x]).astype(x.dtype) for x in guessed}
     with np.errstate(all="ignore"):
         draws = pm.draw(substitute(inputs, guesses), PROBES, random_seed=0, mode="FAST_COMPILE")
     return [list(values) for values in zip(*draws, strict=True)]

@@ -111,9 +111,7 @@ def _is_probed(clock: Clock) -> bool:
 def specify(process: Process, data: EventData) -> tuple[Specification, list[TensorVariable]]:
     """Split a process into its fixed structure and the model's variables that it uses."""
     if not isinstance(process, Process):
-        raise TypeError(
-            f"Expected a process such as pr.GapTime(hazard) or pr.MultiState(clocks), not {process!r}."
-        )
+        raise TypeError(f"Expected a process, such as pr.GapTime(hazard), not {process!r}.")
     if not isinstance(data, EventData):
         raise TypeError(
             f"Expected EventData, not {type(data).__name__}. Read a table with "

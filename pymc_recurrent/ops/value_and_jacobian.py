@@ -1,0 +1,112 @@
+"""Ops whose kernel gives values and their derivatives in one pass."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.compile.mode import optdb
+from pytensor.gradient import DisconnectedType, disconnected_type
+from pytensor.graph import Apply, Op, Variable, node_rewriter
+from pytensor.graph.rewriting.basic import in2out
+from pytensor.link.numba.dispatch.basic import register_funcify_and_cache_key
+
+from pymc_recurrent.expressions import double_precision, substitute
+from pymc_recurrent.ops.backends import source_key
+
+
+class ValueAndJacobian(Op):
+    """An Op whose outputs are some values, and then the derivatives of each in its first inputs.
+
+    Each entry of a value depends only on the same entry of those inputs, or on their only one.
+    The gradient reuses the node's own outputs, so a log density and its gradient call the kernel
+    once. A `body` in plain PyTensor serves JAX and second derivatives. It is built only for those:
+    as the inner graph of a ``SymbolicOp`` it would add seconds to every compilation.
+    """
+
+    n_values: int
+    n_varying: int
+
+    def kernel(self) -> Any:
+        """Give the jitted function of the inputs."""
+        raise NotImplementedError
+
+    def kernel_key(self) -> str:
+        """Identify the kernel's source."""
+        return source_key(type(self))
+
+    def body(self, *inputs: Any) -> list[Any]:
+        """Give the values as a graph."""
+        raise NotImplementedError
+
+    def perform(self, node: Apply, inputs: Sequence[Any], output_storage: Any) -> None:
+        results = self.kernel()(*(np.array(x, order="C") for x in inputs))
+        for storage, result in zip(output_storage, results, strict=True):
+            storage[0] = result
+
+    @double_precision()
+    def expanded(self, node: Apply, derivatives: bool = True) -> tuple[list[Any], list[Any]]:
+        """Give stand-ins for the inputs, and the outputs as a graph of them."""
+        inputs = [x.type() for x in node.inputs]
+        full = [
+            x + pt.zeros(self.output_shape(*inputs), "float64") for x in inputs[: self.n_varying]
+        ]
+        outputs = self.body(*full, *inputs[self.n_varying :])
+        for value in outputs[:] if derivatives else ():
+            outputs += pt.grad(value.sum(), full, disconnected_inputs="ignore")
+        return inputs, outputs
+
+    def output_shape(self, *inputs: Any) -> Any:
+        """Give the shape of every output."""
+        raise NotImplementedError
+
+    def infer_shape(self, *arguments: Any) -> list[Any]:
+        node = arguments[-2]
+        return [tuple(self.output_shape(*node.inputs))] * len(node.outputs)
+
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        return [[i < self.n_varying] * len(node.outputs) for i in range(len(node.inputs))]
+
+    def pullback(
+        self, inputs: Sequence[Any], outputs: Sequence[Any], output_grads: Sequence[Any]
+    ) -> list[Any]:
+        given = {
+            k: x for k, x in enumerate(output_grads) if not isinstance(x.type, DisconnectedType)
+        }
+        sums: list[Any] = [0.0] * self.n_varying
+        for k in given.keys() & range(self.n_values):
+            for i, x in enumerate(inputs[: self.n_varying]):
+                product = given[k] * outputs[self.n_values + k * self.n_varying + i]
+                spread = [axis for axis, one in enumerate(x.type.broadcastable) if one]
+                sums[i] += product.sum(spread, keepdims=True) if spread else product
+        if higher := [k for k in given if k >= self.n_values]:
+            stand_ins, graphs = self.expanded(outputs[0].owner)
+            known = {graphs[k].copy(): given[k] for k in higher}
+            second = pt.grad(
+                None, stand_ins[: self.n_varying], known_grads=known, disconnected_inputs="ignore"
+            )
+            second = substitute(second, dict(zip(stand_ins, inputs, strict=True)))
+            sums = [first + more for first, more in zip(sums, second, strict=True)]
+        return sums + [disconnected_type() for _ in inputs[self.n_varying :]]
+
+
+@register_funcify_and_cache_key(ValueAndJacobian)
+def _on_numba(op: ValueAndJacobian, **kwargs: Any) -> tuple[Any, str]:
+    return op.kernel(), op.kernel_key()
+
+
+@node_rewriter([ValueAndJacobian])
+def _expand(fgraph: Any, node: Apply) -> dict[Variable, Variable]:
+    used = [k for k, output in enumerate(node.outputs) if fgraph.clients[output]]
+    stand_ins, graphs = node.op.expanded(node, derivatives=max(used) >= node.op.n_values)
+    graphs = substitute(graphs, dict(zip(stand_ins, node.inputs, strict=True)))
+    return {node.outputs[k]: graphs[k] for k in used}
+
+
+optdb.register(
+    "pymc_recurrent_expand",
+    in2out(_expand, ignore_newtrees=False),
+    "jax",
+    use_db_name_as_tag=False,
+    position=-2,
+)
