@@ -226,12 +226,15 @@ def describe(expression: Variable, depth: int = 5) -> str:
     """Write an expression much as its author did, for reprs."""
     if isinstance(expression, Constant):
         data = np.asarray(expression.data)
-        return f"{data.item():.4g}" if data.size == 1 else np.array2string(data, threshold=6)
+        is_number = data.size == 1 and data.dtype != object
+        return f"{data.item():.4g}" if is_number else np.array2string(data, threshold=6)
     if expression.name or not expression.owner or term_of(expression):
         return expression.name or str(term_of(expression) or "?")
     if not depth:
         return "..."
     op = scalar_op(expression) or expression.owner.op
+    if hasattr(op, "ndim_supp"):
+        return f"{op.name}(...)"
     name = type(getattr(op, "core_op", op)).__name__
     if name in ("Cast", "DimShuffle", "ScalarFromTensor", "SpecifyShape"):
         return describe(expression.owner.inputs[0], depth)

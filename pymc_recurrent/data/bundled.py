@@ -43,4 +43,4 @@ def load_data(name: str) -> pd.DataFrame:
     if name not in NAMES:
         raise ValueError(f"There is no data set {name!r}. Choose one of {', '.join(NAMES)}.")
     with (files("pymc_recurrent.data") / "tables" / f"{name}.csv").open() as table:
-        return pd.read_csv(table, float_precision="round_trip")
+        return pd.read_csv(table)

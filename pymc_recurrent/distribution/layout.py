@@ -14,6 +14,11 @@ import numpy as np
 
 FAMILY, VERSION = "path-v", 1
 COUNT, POOL = f"{FAMILY}{VERSION}:count:", f"{FAMILY}{VERSION}:pool:"
+NOT_WHOLE = (
+    "This is not a whole value of the path. Its rows cannot be selected, reordered or edited, "
+    "since subjects share one pool of times. Use pr.as_value to make one, and filter the table "
+    "from pr.paths."
+)
 
 
 def slot_labels(events: Sequence[str], width: int) -> list[str]:
@@ -60,11 +65,7 @@ def unpack(value: np.ndarray, kinds: int) -> tuple[np.ndarray, np.ndarray, np.nd
         )
     whole = (counts >= 0).all() and (counts % 1 == 0).all()
     if not whole or not np.array_equal(np.isfinite(pool), np.arange(len(pool)) < counts.sum()):
-        raise ValueError(
-            "This is not a whole value of the path. Its rows cannot be selected or edited, since "
-            "subjects share one pool of times. Use pr.as_value to make one, and filter the table "
-            "from pr.paths."
-        )
+        raise ValueError(NOT_WHOLE)
     subject, event = np.divmod(np.repeat(np.arange(counts.size), counts.ravel().astype(int)), kinds)
     order = np.lexsort((pool[: len(subject)], subject))
     return subject[order], event[order].astype(np.int32), pool[order]

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from pymc_recurrent.data.cells import read_labels
 from pymc_recurrent.data.problems import listing
 from pymc_recurrent.distribution import layout
 
@@ -104,6 +105,8 @@ def paths(
         raise ValueError(f"Choose one of the paths {listing(stored)} with var_name=.")
     (values,) = stored.values()
     events, (*samples, subject, _), array = _events(values), values.dims, values.to_numpy()
+    if (np.diff(read_labels(pd.Series(values[subject].to_numpy()))[0]) <= 0).any():
+        raise ValueError(layout.NOT_WHOLE)
     if lost := np.size(kept := layout.has_times(array, len(events))) - kept.sum():
         raise ValueError(
             f"{lost} of {kept.size} draws had more events than max_events, so their times were "

@@ -134,17 +134,21 @@ def _placement_on_jax(op: Placement) -> Callable:
         return jax.lax.fori_loop(0, steps, halve, jnp.zeros(()))
 
     def place(q: Any, drift: Any, rate: Any, exposure: Any) -> Any:
+        def grown(x: Any) -> Any:
+            return jnp.exp(jnp.minimum(rate * x, LARGEST_EXPONENT))
+
         def height(x: Any) -> Any:
             y = jnp.minimum(q * x, LARGEST_EXPONENT)
             far = jnp.where(abs(y) > 1e-4, y, 1.0)
             bend = jnp.where(abs(y) > 1e-4, (jnp.expm1(far) - far) / far**2, 0.5 + y / 6)
-            return (
-                drift * x
-                - x * x * bend
-                - exposure @ jnp.exp(jnp.minimum(rate * x, LARGEST_EXPONENT))
-            )
+            return drift * x - x * x * bend - exposure @ grown(x)
 
-        mode = jnp.sinh(bisect(lambda t: jax.grad(height)(jnp.sinh(t)) > 0, MODE_RANGE, MODE_STEPS))
+        def rises(t: Any) -> Any:
+            x = jnp.sinh(t)
+            prior = jnp.where(q > 0, jnp.expm1(jnp.minimum(q * x, LARGEST_EXPONENT)) / q, x)
+            return drift > prior + (exposure * rate) @ grown(x)
+
+        mode = jnp.sinh(bisect(rises, MODE_RANGE, MODE_STEPS))
 
         def reach(side: Any, drop: Any) -> Any:
             floor = height(mode) - drop

@@ -50,12 +50,17 @@ def logrel(x: TensorVariable) -> TensorVariable:
 
 
 def stirling_remainder(inverse: TensorVariable) -> TensorVariable:
-    """Compute log Gamma(k) less Stirling's formula, from 1 / k."""
-    small = inverse < 0.1
-    near, k = pt.switch(small, inverse, 0.0), pt.reciprocal(pt.switch(small, 1.0, inverse))
+    """Compute log Gamma(k) less Stirling's formula, from 1 / k.
+
+    A small k is raised by 10 first. ``gammaln`` would not do: numba lacks its second derivative.
+    """
+    large = inverse < 0.1
+    k = pt.reciprocal(pt.switch(large, 1.0, inverse))
+    near = pt.switch(large, inverse, pt.reciprocal(k + 10))
     bernoulli = [1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156]
-    direct = pt.gammaln(k) - (k - 0.5) * pt.log(k) + k - HALF_LOG_2PI
-    return pt.switch(small, near * horner(pt.square(near), bernoulli), direct)
+    rising = horner(k, np.poly(-np.arange(1.0, 10))[::-1].tolist())
+    shift = (k + 9.5) * pt.log(k + 10) - (k + 0.5) * pt.log(k) - pt.log(rising) - 10
+    return near * horner(pt.square(near), bernoulli) + pt.switch(large, 0.0, shift)
 
 
 def log_gamma_kernel(w: TensorVariable, q: TensorVariable) -> TensorVariable:

@@ -82,12 +82,13 @@ class Canvas:
         self.draw = import_module(f"arviz_plots.backend.{self._backend}")
         columns = 2 if len(titles) == 4 else min(columns, len(titles))
         rows = -(-len(titles) // columns)
+        size = np.array([3.2 + 3.6 * columns, 0.6 + height * rows])
         figure: dict[str, Any] = {
-            "figsize": (3.2 + 3.6 * columns, 0.6 + height * rows),
-            "figsize_units": "inches",
+            "figsize": tuple(round(90 * x) for x in size),
+            "figsize_units": "dots",
         }
         if self._backend == "matplotlib":
-            figure["layout"] = "constrained"
+            figure = {"figsize": tuple(size), "figsize_units": "inches", "layout": "constrained"}
         self._series = [self.plain(label) for label in series]
         coords = {"panel": np.arange(len(titles)), "series": self._series}
         self.collection = PlotCollection.wrap(

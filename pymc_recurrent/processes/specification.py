@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pytensor.tensor as pt
 from pytensor.graph import Variable
 from pytensor.graph.traversal import toposort
 from pytensor.tensor import TensorVariable
+from pytensor.tensor.basic import ScalarFromTensor
 
 from pymc_recurrent.data import EventData
 from pymc_recurrent.data.problems import suggestion
@@ -91,7 +91,8 @@ def lookups(expressions: Sequence[Variable]) -> Iterator[tuple[Variable, int, Va
     for node in toposort(expressions):
         for axis, index in enumerate(scalar_indices(node) or ()):
             if not isinstance(index, slice) and terms_in([index]):
-                yield node.inputs[0], axis, pt.as_tensor_variable(index)
+                is_wrapped = isinstance(index.owner.op, ScalarFromTensor)
+                yield node.inputs[0], axis, index.owner.inputs[0] if is_wrapped else index
 
 
 def _levels(term: Term, data: EventData, wiring: Wiring) -> tuple[Any, ...]:

@@ -1,0 +1,26 @@
+"""Run the benchmarks, or those named, and print the table of docs/speed.md."""
+
+import sys
+
+import gradients
+import sampling
+import scaling
+import simulation
+
+BENCHMARKS = [
+    gradients.hierarchical_weibull,
+    gradients.time_varying,
+    gradients.illness_death,
+    gradients.other_families,
+    simulation.events_a_second,
+    sampling.frailty,
+    sampling.cgd_from_import,
+    scaling.growth,
+    scaling.ten_million,
+]
+
+if __name__ == "__main__":
+    by_name = {benchmark.__name__: benchmark for benchmark in BENCHMARKS}
+    print("| Workload | Compared with | Time | Its time | Ratio | Aim |\n|---|---|--:|--:|--:|--:|")
+    for name in sys.argv[1:] or by_name:
+        by_name[name]()

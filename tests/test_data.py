@@ -1,0 +1,284 @@
+"""Tables as people keep them give the clean table's result, or a message with the remedy."""
+
+import datetime as dt
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytensor.tensor as pt
+import pytest
+from helpers import illness_death, intervals, loglik
+from reference_cases import CASES, data_of, process_of, table
+
+import pymc_recurrent as pr
+
+read, from_events = pr.EventData.from_intervals, pr.EventData.from_events
+CLEAN = pd.DataFrame(
+    {
+        "id": [1, 1, 1, 2, 10, 10],
+        "start": [0, 2, 5, 0, 0, 4],
+        "stop": [2, 5, 9, 7, 4, 6],
+        "event": [1, 1, 0, 0, 1, 1],
+        "x": [0.5, 0.5, 0.5, 1.0, 2.0, 2.0],
+    }
+)
+PROCESS = pr.GapTime(pr.Weibull(2, 4), 0.3 * pr.col("x"))
+EXPECTED = [
+    np.log(2 / 8 * 3 / 8) + 0.3 - np.exp(0.15) * 29 / 16,
+    -np.exp(0.3) * 49 / 16,
+    np.log(4 / 8 * 2 / 8) + 1.2 - np.exp(0.6) * 20 / 16,
+]
+SUBJECTS = pd.DataFrame({"id": [10, 1, 2], "x": [2, 0.5, 1], "end": [6, 9, 7]})
+LOG = pd.DataFrame({"id": [1, 1, 10, 10], "time": [2, 5, 4, 6], "event": "leak"})
+BEGAN = pd.Timestamp("2021-03-25") + pd.to_timedelta(CLEAN["id"] % 3, "D")
+
+
+def with_times(convert):
+    return CLEAN.assign(start=convert(CLEAN["start"]), stop=convert(CLEAN["stop"]))
+
+
+def dates(days):
+    return BEGAN + pd.to_timedelta(days, "D")
+
+
+def instants(days):
+    """These cross the change to summer time."""
+    return dates(days).dt.tz_localize("UTC").dt.tz_convert("Europe/Paris")
+
+
+def events_as(yes, no):
+    return CLEAN.assign(event=[yes if happened else no for happened in CLEAN["event"]])
+
+
+SAME = {
+    "clean": lambda: read(CLEAN),
+    "nullable": lambda: read(events_as(True, None).convert_dtypes()),
+    "arrow types": lambda: read(events_as("leak", None).convert_dtypes(dtype_backend="pyarrow")),
+    "categorical": lambda: read(events_as("leak", None).astype("category")),
+    "id in the index": lambda: read(CLEAN.set_index("id")),
+    "repeated index": lambda: read(CLEAN.set_axis([7] * 6)),
+    "polars": lambda: read(pl.from_pandas(events_as("leak", None))),
+    "lazy polars": lambda: read(pl.from_pandas(CLEAN).lazy()),
+    "pyarrow": lambda: read(pa.Table.from_pandas(events_as(True, False))),
+    "shuffled": lambda: read(CLEAN.sample(frac=1, random_state=1)),
+    "empty rows": lambda: read(CLEAN.reindex([0, 1, 20, 2, 3, 4, 5, 21])),
+    "unused columns": lambda: read(CLEAN.assign(note=[None, "a", [1], 2, np.nan, ""])),
+    "all text": lambda: read(CLEAN.astype(str)),
+    "padded text": lambda: read(CLEAN.map(lambda cell: f" {cell} ")),
+    "accented ids": lambda: read(CLEAN.assign(id=["a\u00e9", "ae\u0301", "aé ", "b", "ç", "ç"])),
+    "float events": lambda: read(events_as(1.0, 0.0)),
+    "boolean text": lambda: read(events_as("TRUE", "false")),
+    "mixed case": lambda: read(CLEAN.assign(event=["Leak", " leak", "", None, "LEAK ", "leak"])),
+    "R's coding": lambda: read(events_as(2, 1), censored=1),
+    "a censoring word": lambda: read(events_as("leak", " Censored"), censored="censored"),
+    "codes": lambda: read(events_as(7, 9), codes={7: "leak"}, censored=[9]),
+    "datetimes": lambda: read(with_times(dates), unit="D"),
+    "dates": lambda: read(with_times(lambda days: dates(days).dt.date), unit="D"),
+    "ISO text": lambda: read(
+        with_times(lambda days: dates(days).dt.strftime("%Y-%m-%d")), unit="D"
+    ),
+    "time zones": lambda: read(with_times(instants), unit="D"),
+    "ISO text with offsets": lambda: read(
+        with_times(lambda d: instants(d).map(dt.datetime.isoformat)), unit="D"
+    ),
+    "polars time zones": lambda: read(pl.from_pandas(with_times(instants)), unit="D"),
+    "polars dates": lambda: read(pl.from_pandas(with_times(lambda d: dates(d).dt.date)), unit="D"),
+    "arrow timestamps": lambda: read(
+        with_times(instants).convert_dtypes(dtype_backend="pyarrow"), unit="D"
+    ),
+    "durations": lambda: read(with_times(lambda hours: pd.to_timedelta(hours, "h")), unit="h"),
+    "an origin column": lambda: read(
+        with_times(dates).assign(began=BEGAN), unit="D", origin="began"
+    ),
+    "a covariate table": lambda: read(
+        CLEAN.drop(columns="x"), subjects=SUBJECTS.astype({"id": str})
+    ),
+    "a log of events": lambda: from_events(LOG, end="end", subjects=SUBJECTS),
+    "a log with no event column": lambda: from_events(
+        LOG[["id", "time"]], event=None, end="end", subjects=SUBJECTS
+    ),
+    "a log with closing rows": lambda: from_events(CLEAN.drop(columns="start"), time="stop"),
+    "a log of dates": lambda: from_events(
+        with_times(dates).drop(columns="start").assign(began=BEGAN),
+        time="stop",
+        unit="D",
+        origin="began",
+    ),
+    "gap lengths": lambda: pr.EventData.from_gaps(CLEAN.eval("gap = stop - start")),
+    "numbered gaps": lambda: pr.EventData.from_gaps(
+        CLEAN.eval("gap = stop - start")[::-1], order="start"
+    ),
+    "measurements": lambda: read(CLEAN.drop(columns="x")).with_measurements(
+        SUBJECTS.assign(time=0)
+    ),
+    "to_frame": lambda: read(read(CLEAN).to_frame()),
+}
+
+
+@pytest.mark.parametrize("form", SAME)
+def test_the_same_result_as_the_clean_table(form):
+    np.testing.assert_allclose(loglik(PROCESS, SAME[form]()), EXPECTED)
+
+
+def changed(column, row, value):
+    frame = CLEAN.astype({column: object})
+    frame.loc[row, column] = value
+    return frame
+
+
+REFUSED = {
+    "R's coding": (lambda: read(events_as(2, 1)), "Subject 1.*censored=1"),
+    "a censoring word": (
+        lambda: read(events_as("leak", "Censored")),
+        "Subject 1.*censored='Censored'",
+    ),
+    "ambiguous date": (lambda: read(changed("stop", 3, "03/04/2021")), "Subject 2.*Day and month"),
+    "decimal comma": (lambda: read(changed("stop", 3, "7,5")), "Subject 2.*decimal=','"),
+    "comma in a covariate": (lambda: read(changed("x", 3, "1,5")), "Subject 2.*decimal=','"),
+    "misspelt column": (
+        lambda: read(CLEAN.rename(columns={"stop": "Stopp"})),
+        "Did you mean 'Stopp'",
+    ),
+    "duplicate rows": (lambda: read(CLEAN.iloc[[0, 1, 1, 2]]), "Subject 1 has duplicate rows"),
+    "overlap": (lambda: read(changed("start", 5, 3)), "Subject 10.*overlap"),
+    "backwards": (lambda: read(changed("stop", 5, 3)), "Subject 10.*before its start"),
+    "negative": (lambda: read(changed("start", 3, -1)), "Subject 2.*negative"),
+    "infinite": (lambda: read(changed("stop", 3, np.inf)), "Subject 2.*infinite"),
+    "missing": (lambda: read(changed("stop", 3, None)), "Subject 2.*missing time"),
+    "no subject": (lambda: read(changed("id", 3, None)), "position 3.*Fill in its subject"),
+    "text covariate": (lambda: read(changed("x", 3, "high")), r"Subject 2 has 'high'.*pr\.index"),
+    "event at time 0": (lambda: read(changed("stop", 4, 0)), "Subject 10.*at time 0"),
+    "empty": (lambda: read(CLEAN[:0]), "empty"),
+    "dates without a unit": (lambda: read(with_times(dates)), "unit="),
+    "events alone": (lambda: from_events(LOG, end=10), "subjects="),
+    "an event after the end": (
+        lambda: from_events(LOG, end=5, subjects=SUBJECTS),
+        "Subject 10.*after its end",
+    ),
+    "an unlisted subject": (lambda: read(CLEAN, subjects=SUBJECTS[1:]), "Subject 10 is not in"),
+    "a covariate of unknown timing": (
+        lambda: from_events(changed("x", 1, 3).drop(columns="start"), time="stop"),
+        "Subject 1 has several values of 'x'",
+    ),
+}
+
+
+@pytest.mark.parametrize("fault", REFUSED)
+def test_a_clear_refusal(fault):
+    build, message = REFUSED[fault]
+    with pytest.raises(pr.DataError, match=message):
+        loglik(PROCESS, build())
+
+
+def test_all_problems_are_reported_together():
+    rows = [(i, 5, 1, 0) for i in range(20)] + [(20, 0, None, 0), (21, 0, 2, 0), (21, 1, 3, 0)]
+    with pytest.raises(pr.DataError, match="3 problems") as error:
+        intervals(*rows)
+    assert "19 more subjects have the same problem: 1, 2, 3, 4, 5 and 14 more" in str(error.value)
+    assert sorted(error.value.to_frame()["subject"]) == list(range(22))
+
+
+def test_the_users_frame_and_the_data_are_independent():
+    frame = CLEAN.astype(float)
+    original, data = frame.copy(), read(frame)
+    pr.simulate(PROCESS, data.assign(x=1), 1)
+    pd.testing.assert_frame_equal(frame, original)
+    frame.iloc[:, :] = 0
+    np.testing.assert_allclose(loglik(PROCESS, data), EXPECTED)
+
+
+@pytest.mark.parametrize("kind", [str, "category"])
+def test_text_covariates_work_through_index(kind):
+    data = read(CLEAN.assign(arm=CLEAN["x"].map({0.5: "b", 1: " a", 2: "c"}).astype(kind)))
+    assert data.coords("arm") == {"subject": [1, 2, 10], "arm": ["a", "b", "c"]}
+    process = pr.GapTime(
+        pr.Weibull(2, 4), 0.3 * pt.constant([1, 0.5, 2], dtype="float64")[pr.index("arm")]
+    )
+    np.testing.assert_allclose(loglik(process, data), EXPECTED)
+
+
+def test_measurements_are_carried_forward_as_in_tmerge():
+    visits = pd.DataFrame(
+        {"id": [1, 1, 1, 1, 10], "time": [3, 5, 7, 20, -1], "x": [1, 2, None, 9, 4]}
+    )
+    frame = read(CLEAN).with_measurements(visits).to_frame()
+    assert frame["stop"].tolist() == [2, 3, 5, 7, 9, 7, 4, 6]
+    assert frame["x"].tolist() == [0.5, 0.5, 1, 2, 2, 1, 4, 4]
+    assert frame["event"].notna().tolist() == [1, 0, 1, 0, 0, 0, 1, 1]
+
+
+def test_to_frame_keeps_states_and_history_at_entry():
+    frame = table("rhDNase_states.csv").assign(before=1, planned=400)
+    options = {"last_event": "start", "prior_events": "before", "follow_up": "planned"}
+    first = read(frame.drop(columns=[]), state="state", **options).to_frame()
+    options = {name: name for name in options}
+    pd.testing.assert_frame_equal(
+        read(first, state="state", **options).to_frame(), first, check_like=True
+    )
+
+
+def test_one_row_per_possible_transition_and_a_log_of_states():
+    case, stays = CASES["bosms3_clock_reset"], table("bosms3.csv")
+    moves = pd.DataFrame(
+        {"state": ["well", "well", "bos"], "to": ["bos", "dead", "dead"], "trans": [1, 2, 3]}
+    )
+    long = stays.merge(moves).rename(columns={"start": "Tstart", "stop": "Tstop", "state": "from"})
+    long["status"] = (long.pop("event") == long["from"] + "_" + long["to"]).astype(int)
+    reached = stays["event"].str.split("_").str[1].fillna(stays["state"])
+    log = pd.concat(
+        [stays.query("start == 0").assign(time=0), stays.assign(time=stays["stop"], state=reached)]
+    )
+    log = (
+        log[["id", "time", "state"]]
+        .assign(state=lambda f: f["state"].str.upper())
+        .sample(frac=1, random_state=0)
+    )
+    expected = loglik(process_of(case), data_of(case))
+    for data in (pr.EventData.from_transitions(long), pr.EventData.from_states(log)):
+        np.testing.assert_allclose(loglik(process_of(case), data), expected)
+
+
+def test_a_planned_end_after_a_death_is_not_time_at_risk():
+    unit = pr.Exponential(rate=1)
+    data = pr.EventData.from_times([2], 10, "well_death")
+    assert loglik(illness_death(unit, unit, unit), data) == -4
+
+
+def test_raw_valve_seats_under_each_policy_for_ties():
+    raw, power_law = table("valveSeat_raw.csv"), pr.CalendarTime(pr.Weibull(1.39958, 553.643))
+    with pytest.raises(pr.DataError, match=r"Subject 328.*tied at time 653.*402"):
+        from_events(raw, event="status")
+    kept = from_events(raw, event="status", ties="keep")
+    assert loglik(power_law, kept).sum() == pytest.approx(-346.490299, abs=1e-6)
+    assert from_events(raw, event="status", ties="merge").to_frame()["event"].count() == 46
+    with pytest.warns(UserWarning, match="0.90 to 0.65"):
+        spread = from_events(raw, event="status", ties="spread", resolution=0.2)
+    np.testing.assert_allclose(spread.to_frame()["stop"], pr.load_data("valveSeat")["stop"])
+
+
+def test_raw_bladder1_after_following_the_remedy():
+    raw = table("bladder1_raw.csv")
+    raw = raw.assign(**{arm: raw["treatment"] == arm for arm in ("pyridoxine", "thiotepa")})
+    options = {"event": "status", "codes": {1: "recurrence", 2: "death", 3: "death"}}
+    with pytest.raises(
+        pr.DataError, match=r"Subject 1 has event 'death' at time 0.*drop the subject"
+    ):
+        read(raw, **options)
+    case = CASES["bladder1_terminal"]
+    total = loglik(process_of(case), read(raw[raw["id"] != 1], **options)).sum()
+    assert total == pytest.approx(case["loglik"], abs=1e-6)
+
+
+def test_ties_of_different_events_need_their_order():
+    arguments = [3, 3], 5, ["death", "relapse"]
+    with pytest.raises(pr.DataError, match="tie_order"):
+        pr.EventData.from_times(*arguments, ties="keep")
+    with pytest.warns(UserWarning, match="spread"):
+        data = pr.EventData.from_times(
+            *arguments, ties="spread", resolution=1, tie_order=["relapse", "death"]
+        )
+    assert data.to_frame()[["stop", "event"]][:2].values.tolist() == [
+        [2.5, "relapse"],
+        [3, "death"],
+    ]

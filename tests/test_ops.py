@@ -1,0 +1,46 @@
+"""The vectorised elementary functions, and the JAX form of the likelihood."""
+
+import numba
+import numpy as np
+import pytensor.tensor as pt
+import pytest
+from helpers import windows
+from random_processes import SIZE, RandomProcess, read
+
+import pymc_recurrent as pr
+from pymc_recurrent.ops import simd
+
+
+def applied(function, x):
+    return numba.njit(lambda x: np.array([function(value) for value in x]))(x)
+
+
+def test_exp_with_overflow_underflow_and_nan():
+    edges = [0, np.inf, -np.inf, np.nan, 709.78, 709.79, -745, -746, 1e300, -1e300]
+    x = np.append(np.random.default_rng(0).uniform(-750, 715, 10_000), edges)
+    with np.errstate(over="ignore"):
+        np.testing.assert_allclose(applied(simd.exp, x), np.exp(x), rtol=5e-16, atol=1e-323)
+
+
+def test_expm1_log_and_log1p():
+    x = np.exp(np.random.default_rng(0).uniform(-700, 6, 10_000))
+    np.testing.assert_allclose(applied(simd.log, x), np.log(x), rtol=5e-16)
+    np.testing.assert_allclose(applied(simd.log1p, x), np.log1p(x), rtol=1e-15)
+    np.testing.assert_allclose([simd.exp_and_expm1(-y)[1] for y in x], np.expm1(-x), rtol=1e-15)
+
+
+@pytest.mark.parametrize("kind", ["hawkes", "random"])
+def test_the_jax_form_has_no_callback_and_no_loop_over_events(kind):
+    import jax
+    from pymc.sampling.jax import get_jaxified_graph
+
+    theta, model = pt.vector(shape=(SIZE,), dtype="float64"), RandomProcess.draw(1)
+    model.frailty = None
+    process, data = model.process(theta), read(model.frame(1))
+    if kind == "hawkes":
+        process = pr.Hawkes(theta[0], theta[1], theta[2], pr.GammaFrailty(1))
+        data = pr.simulate(pr.Hawkes(1, 0.5, 1), windows(3, 20), 1)
+    function = get_jaxified_graph([theta], [pr.path_loglikelihood(process, data).sum()])
+    program = str(jax.make_jaxpr(jax.grad(lambda x: function(x)[0]))(np.ones(SIZE)))
+    assert "exp" in program
+    assert not any(word in program for word in ("callback", "while", "scan["))
