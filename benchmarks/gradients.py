@@ -30,7 +30,8 @@ def true_effect():
 
 def subject_effects(n=SUBJECTS):
     """Give the priors that all contenders share: four coefficients and a sampled effect each."""
-    return pm.Normal("beta", shape=4), pm.HalfNormal("sd") * pm.Normal("z", shape=n)
+    beta = pm.Normal("beta", shape=4)
+    return beta, pm.HalfNormal("sd", initval=0.3) * pm.Normal("z", shape=n)
 
 
 def our_effect(n=SUBJECTS):
@@ -204,9 +205,9 @@ def other_families():
 
     def gamma(a, b, eta, who, age, fired):
         rate, whole, cut = pt.exp(b - eta), np.flatnonzero(fired), np.flatnonzero(~fired)
-        density = pm.logp(pm.Gamma.dist(a, rate[who[whole]]), age[whole]).sum()
-        censored = pm.Censored.dist(pm.Gamma.dist(a, rate[who[cut]]), None, age[cut])
-        return density + pm.logp(censored, age[cut]).sum()
+        pm.Gamma("whole", a, rate[who[whole]], observed=age[whole])
+        pm.Censored("cut", pm.Gamma.dist(a, rate[who[cut]]), None, age[cut], observed=age[cut])
+        return pt.zeros(())
 
     families = {
         "Gamma": (lambda a, b, eta: pr.GapTime(pr.Gamma(a, pt.exp(b)), 0, eta), gamma, "3"),

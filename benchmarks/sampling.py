@@ -1,4 +1,4 @@
-"""Whole fits: the time from import to finished chains, and the gain from integrating frailty out."""
+"""Whole fits: from import to finished chains, and with frailty integrated out."""
 
 import os
 import subprocess

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -54,7 +55,11 @@ def compare(workload, model, x, who, log_age, fired):
             fit = program.sample(
                 data, chains=1, inits=point, iter_sampling=DRAWS, show_progress=False, **settings
             )
-            return fit.time[0]["sampling"] / fit.method_variables()["n_leapfrog__"].sum()
+            printed = Path(fit.runset.csv_files[0]).read_text()
+            return (
+                float(re.search(r"(\S+) seconds \(Sampling", printed)[1])
+                / fit.method_variables()["n_leapfrog__"].sum()
+            )
 
         ours = gradient_function(model)
         ours()

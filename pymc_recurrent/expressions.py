@@ -1,17 +1,15 @@
-"""Work on scalar expressions: check them, substitute into them, and lift them over many rows."""
+"""Work on scalar expressions: check them, substitute into them, and describe them."""
 
 import copy
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 import pytensor
 import pytensor.scalar as ps
 import pytensor.tensor as pt
-from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.mode import Mode
 from pytensor.graph import Apply, Constant, Variable
-from pytensor.graph.replace import _vectorize_node
 from pytensor.graph.traversal import toposort
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor, indices_from_subtensor
@@ -144,82 +142,6 @@ def scalar_indices(node: Apply) -> list[Any] | None:
     indices = list(indices_from_subtensor(node.inputs[1:], node.op.idx_list))
     scalars = all(isinstance(i, slice) or getattr(i.type, "ndim", 0) == 0 for i in indices)
     return indices if scalars else None
-
-
-class Lifter:
-    """Evaluate scalar expressions over rows, each part at the coarsest level that its terms allow.
-
-    Parameters
-    ----------
-    coarse : callable
-        From a term to its value in each group.
-    fine : mapping, optional
-        Terms or variables that have a value at each point.
-    group : tensor, optional
-        The group of each point. Without it, points and groups are the same.
-    """
-
-    ONCE, GROUP, POINT = range(3)
-
-    def __init__(
-        self,
-        coarse: Callable[[Term], Any] | None,
-        fine: Mapping[Any, Any] | None = None,
-        group: Any = None,
-    ) -> None:
-        self._coarse, self._group = coarse, group
-        self._known: dict[Any, tuple[Any, int]] = {
-            key: (pt.as_tensor_variable(value), self.POINT) for key, value in (fine or {}).items()
-        }
-
-    def __call__(self, expression: Variable) -> TensorVariable:
-        """Lift to the points, unless the expression is the same for all."""
-        return self._at(self._lift(expression), self.POINT)
-
-    def _at(self, lifted: tuple[Any, int], level: int) -> Any:
-        value, own = lifted
-        spread = own == self.GROUP and level == self.POINT and self._group is not None
-        return value[self._group] if spread else value
-
-    def _lift(self, expression: Variable) -> tuple[Any, int]:
-        known = self._known
-        for node in toposort([expression], blockers=[v for v in known if not isinstance(v, Term)]):
-            if isinstance(node.op, Term):
-                if node.op not in known and self._coarse is not None:
-                    known[node.op] = pt.as_tensor_variable(self._coarse(node.op)), self.GROUP
-                if node.op in known:
-                    known[node.outputs[0]] = known[node.op]
-            elif any(variable in known for variable in node.inputs):
-                inputs = [known.get(variable, (variable, self.ONCE)) for variable in node.inputs]
-                level = max(own for _, own in inputs)
-                outputs = _lift_node(node, [self._at(item, level) for item in inputs])
-                known |= {old: (new, level) for old, new in zip(node.outputs, outputs, strict=True)}
-        return known.get(expression, (expression, self.ONCE))
-
-
-def _lift_node(node: Apply, inputs: list[Any]) -> Iterable[Variable]:
-    lifted = {old: new for old, new in zip(node.inputs, inputs, strict=True) if new is not old}
-    indices = scalar_indices(node)
-    if indices is not None and any(not isinstance(i, slice) and i in lifted for i in indices):
-        return [_gather(inputs[0], node.inputs[0] in lifted, indices, lifted)]
-    if isinstance(node.op, OpFromGraph):
-        placeholders = [variable.type() for variable in node.inputs]
-        pairs = list(zip(placeholders, node.inputs, strict=True))
-        body = substitute(node.op.fgraph.bind(placeholders), dict(pairs))
-        return map(Lifter(None, lifted), body)
-    result = _vectorize_node(node.op, node, *inputs)
-    return result.outputs if isinstance(result, Apply) else result
-
-
-def _gather(x: Any, x_is_lifted: bool, indices: list[Any], lifted: Mapping[Any, Any]) -> Any:
-    """Index by advanced indexing. PyTensor's own rule has a gradient that is quadratic in rows."""
-    indices = [i if isinstance(i, slice) else lifted.get(i, i) for i in indices]
-    if x_is_lifted:
-        indices.insert(0, pt.arange(x.shape[0]))
-    x = x[tuple(i if isinstance(i, slice) else slice(None) for i in indices)]
-    taken = [axis for axis, i in enumerate(indices) if not isinstance(i, slice)]
-    x = x.transpose(*taken, *(axis for axis in range(x.ndim) if axis not in taken))
-    return x[tuple(pt.as_tensor_variable(indices[axis]) for axis in taken)]
 
 
 def describe(expression: Variable, depth: int = 5) -> str:

@@ -254,7 +254,7 @@ def test_the_marginal_mean_and_its_standard_error():
 
 def test_aalen_johansen_asks_where_a_final_event_leads():
     data = pr.EventData.from_intervals(pr.load_data("bladder1"), state="state")
-    with pytest.raises(pr.DataError, match="'death'.*targets="):
+    with pytest.raises(pr.DataError, match=r"'death'.*targets="):
         pr.aalen_johansen(data, 30)
     last = pr.load_data("bladder1").groupby("id").last(skipna=False)
     kaplan_meier = stats.ecdf(

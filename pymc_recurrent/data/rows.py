@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
+import numba
 import numpy as np
 
 NO_EVENT = -1
@@ -95,13 +96,25 @@ class Rows:
 
     def cut(self, row: np.ndarray, time: np.ndarray, event: np.ndarray | int) -> Self:
         """End a piece of each given row at `time` with `event`. The cuts must be in order."""
-        reaches_stop = np.zeros(len(self), bool)
-        reaches_stop[row[time == self.stop[row]]] = True
-        sizes = np.bincount(row, minlength=len(self)) + ~reaches_stop
-        pieces = Rows(*(np.repeat(getattr(self, field.name), sizes) for field in fields(self)))
-        remainders_before = np.cumsum(~reaches_stop) - ~reaches_stop
-        position = np.arange(len(row)) + remainders_before[row]
-        pieces.stop[position], pieces.event[position] = time, event
-        start = np.roll(pieces.stop, 1)
-        start[np.cumsum(sizes) - sizes] = self.start
-        return replace(pieces, start=start)  # type: ignore[return-value]
+        source, start, stop, position = _cut(self.start, self.stop, row, time)
+        kept = {
+            name: getattr(self, name)[source] for name in ("subject", "event", "state", "record")
+        }
+        kept["event"][position] = event
+        return type(self)(start=start, stop=stop, **kept)
+
+
+@numba.njit(cache=True)
+def _cut(starts: Any, stops: Any, row: Any, time: Any) -> tuple[np.ndarray, ...]:
+    """Give each piece's row, start and stop, and the piece that each cut ends."""
+    source, position = np.empty(len(starts) + len(row), np.int64), np.empty(len(row), np.int64)
+    start, stop, size, k = np.empty(len(source)), np.empty(len(source)), 0, 0
+    for i in range(len(starts)):
+        now, first = starts[i], k
+        while k < len(row) and row[k] == i:
+            source[size], start[size], stop[size], position[k] = i, now, time[k], size
+            now, size, k = time[k], size + 1, k + 1
+        if now < stops[i] or k == first:
+            source[size], start[size], stop[size] = i, now, stops[i]
+            size += 1
+    return source[:size], start[:size], stop[:size], position

@@ -69,7 +69,10 @@ class Span:
 
 
 class Groups(Protocol):
-    """Spells in groups with equal parameters, as a family's shortcuts see them."""
+    """Spells in groups with equal parameters, as a family's shortcuts see them.
+
+    Where only a total is wanted, `fuse` and `linear_log_hazard` may sum over the groups already.
+    """
 
     group: np.ndarray
     age_in: np.ndarray
@@ -90,6 +93,9 @@ class Groups(Protocol):
 
     def fuse(self, formula: Formula, p: Any, q: Any, x: np.ndarray, y: np.ndarray) -> list[Any]:
         """Run the fused kernel, with the clock's log hazard ratio."""
+
+    def linear_log_hazard(self, hazard: "Hazard", x: np.ndarray, to_age: Any) -> TensorVariable:
+        """Sum over each group's events a log hazard that is linear in x, from the mean of x."""
 
     def scaled(self, integral: TensorVariable) -> TensorVariable:
         """Multiply a value per group by the clock's hazard ratio."""

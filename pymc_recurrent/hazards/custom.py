@@ -7,8 +7,9 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from pymc_recurrent.expressions import Lifter, substitute
+from pymc_recurrent.expressions import substitute
 from pymc_recurrent.hazards.base import NARROW_NODES, NARROW_WEIGHTS, Hazard, Span
+from pymc_recurrent.lifting import Lifter
 from pymc_recurrent.terms import AGE
 
 

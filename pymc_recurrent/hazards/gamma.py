@@ -9,7 +9,7 @@ from pytensor.tensor import TensorVariable
 from pymc_recurrent.expressions import Expression, log_of
 from pymc_recurrent.hazards import generalized_gamma
 from pymc_recurrent.hazards.base import Groups, Hazard, Span
-from pymc_recurrent.ops.special import log_gamma_density
+from pymc_recurrent.ops.special import log_gamma_norm
 
 
 class Gamma(Hazard):
@@ -50,7 +50,12 @@ class Gamma(Hazard):
         # The density at the mean age, corrected by the ratio of geometric to arithmetic mean.
         log_mean = np.log(groups.mean_at_events(groups.age_out))
         log_ratio = groups.mean_at_events(np.log(groups.age_out)) - log_mean
-        hazard = self.mapped(groups.lift)
-        mu, precision, q = hazard._as_generalized()
-        at_mean = log_gamma_density(precision * (log_mean - mu), q) + pt.log(precision) - log_mean
-        return groups.events * (at_mean + (hazard["shape"] - 1) * log_ratio)
+        shape, excess = self["shape"], self["log_rate"] - pt.log(self["shape"])
+        constant = pt.log(shape) / 2 - log_gamma_norm(1 / pt.sqrt(shape))
+        shape, excess, constant = (
+            groups.lift(shape),
+            groups.lift(excess) + log_mean,
+            groups.lift(constant),
+        )
+        at_mean = constant - shape * (pt.expm1(excess) - excess) - log_mean
+        return groups.events * (at_mean + (shape - 1) * log_ratio)

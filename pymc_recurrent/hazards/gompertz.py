@@ -18,19 +18,37 @@ _series_slope = simd.polynomial(
 
 
 @simd.inlined
-def _core(start: float, width: float, shape: float, log_rate: float, _: float) -> Any:
-    peak_age = start + width if shape > 0 else start
-    x = -abs(shape) * width
-    shrunk, change = simd.exp_and_expm1(x)
-    inverse, near = 1.0 / x, _series_slope(x)
-    ratio = change * inverse if x < -1e-300 else 1.0
-    slope = (shrunk - ratio) * inverse if x < -0.03 else near
-    area = simd.exp(log_rate + shape * peak_age) * width
-    return (
-        area * ratio,
-        area * (peak_age * ratio + (-width if shape > 0 else width) * slope),
-        area * ratio,
-    )
+def _prepare(shape: float, log_rate: float, log_hr: float) -> Any:
+    shape = shape if abs(shape) > 1e-150 else 1e-150
+    return shape, 1.0 / shape, log_rate + log_hr
+
+
+@simd.inlined
+def _fresh_spell(_: float, width: float, shape: float, inverse: float, __: float) -> Any:
+    """Integrate exp(shape t), and t times that, from 0."""
+    grown, change = simd.exp_and_expm1(shape * width)
+    area, near = change * inverse, width * width * _series_slope(shape * width)
+    return area, near if abs(shape * width) < 0.03 else (width * grown - area) * inverse
+
+
+@simd.inlined
+def _spell(start: float, width: float, shape: float, inverse: float, log_rate: float) -> Any:
+    # Integrate away from the larger end, so that nothing else can overflow.
+    peak_age, sign = (start + width, -1.0) if shape > 0 else (start, 1.0)
+    area, moment = _fresh_spell(0.0, width, sign * shape, sign * inverse, 0.0)
+    peak = simd.exp(log_rate + shape * peak_age)
+    return peak * area, peak * (peak_age * area + sign * moment)
+
+
+@simd.inlined
+def _fresh_finish(sums: Any, _: float, log_rate: float, log_hr: float) -> Any:
+    rate = simd.exp(log_rate + log_hr)
+    return rate * sums[0], rate * sums[1], rate * sums[0]
+
+
+@simd.inlined
+def _finish(sums: Any, shape: float, log_rate: float, log_hr: float) -> Any:
+    return sums[0], sums[1], sums[0]
 
 
 def _body(start: Any, width: Any, shape: Any, log_rate: Any) -> list[Any]:
@@ -85,8 +103,9 @@ class Gompertz(Hazard):
         return self._with(shape=shape, log_rate=self["log_rate"] - log_ratio)
 
     def grouped(self, groups: Groups) -> tuple[TensorVariable, TensorVariable]:
+        steps = (_spell, _finish) if groups.age_in.any() else (_fresh_spell, _fresh_finish)
+        formula = Formula(_prepare, *steps, _body)
         (integral,) = groups.fuse(
-            Formula(_core, _body), self["shape"], self["log_rate"], groups.age_in, groups.width
+            formula, self["shape"], self["log_rate"], groups.age_in, groups.width
         )
-        typical = pt.constant(groups.mean_at_events(groups.age_out))
-        return integral, groups.events * self.mapped(groups.lift).log_hazard(typical)
+        return integral, groups.linear_log_hazard(self, groups.age_out, pt.as_tensor_variable)

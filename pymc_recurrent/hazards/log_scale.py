@@ -8,7 +8,19 @@ from pytensor.tensor import TensorVariable
 
 from pymc_recurrent.expressions import log_of
 from pymc_recurrent.hazards.base import Groups, Hazard, Span
+from pymc_recurrent.ops import simd
 from pymc_recurrent.ops.spell_sums import Formula
+
+
+@simd.inlined
+def _prepare(shape: float, log_scale: float, _: float) -> Any:
+    return shape, log_scale, simd.log(shape)
+
+
+@simd.inlined
+def _finish(sums: Any, shape: float, log_scale: float, log_hr: float) -> Any:
+    ratio = simd.exp(log_hr)
+    return ratio * sums[0], ratio * sums[1], ratio * sums[2], sums[3], sums[4], sums[5]
 
 
 class LogScaleHazard(Hazard):
@@ -18,6 +30,7 @@ class LogScaleHazard(Hazard):
     uses_kernel = True
     fuses_aged_spells: ClassVar[bool] = False
     core: ClassVar[Any]
+    """The kernel's `Formula.spell`, of the log age and (shape, log scale, log shape)."""
 
     def standardised(self, age: TensorVariable) -> TensorVariable:
         """Give shape * (log age - log scale).
@@ -35,7 +48,7 @@ class LogScaleHazard(Hazard):
         return [hazard.integral(Span.from_zero(age)), pt.switch(fired, hazard.log_hazard(age), 0.0)]
 
     def grouped(self, groups: Groups) -> tuple[TensorVariable, TensorVariable]:
-        formula = Formula(type(self).core, self._body, with_events=True)
+        formula = Formula(_prepare, type(self).core, _finish, self._body, with_events=True)
         integral, log_hazard = groups.fuse(
             formula, self["shape"], self["log_scale"], np.log(groups.age_out), groups.fired
         )

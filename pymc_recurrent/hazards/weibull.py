@@ -12,25 +12,32 @@ from pymc_recurrent.hazards.log_scale import LogScaleHazard
 from pymc_recurrent.ops import simd
 from pymc_recurrent.ops.spell_sums import Formula
 
-FRESH = -1.0
-"""The kernel's log ratio for a spell that starts at age 0."""
+FRESH = 1e300
+"""The kernel's log ratio for a spell that starts at age 0: as good as inf, but 0 times it is 0."""
 
 
 @simd.inlined
-def _fresh_core(log_stop: float, _: Any, shape: float, log_scale: float, __: float) -> Any:
-    centred = log_stop - log_scale
-    total = simd.exp(shape * centred)
-    return total, centred * total, -shape * total
+def _prepare(shape: float, log_scale: float, log_hr: float) -> Any:
+    return shape * simd.LOG2_E, (log_hr - shape * log_scale) * simd.LOG2_E, -shape
 
 
 @simd.inlined
-def _core(log_stop: float, log_ratio: float, shape: float, log_scale: float, _: float) -> Any:
-    centred = log_stop - log_scale
-    total = simd.exp(shape * centred)
-    before, change = simd.exp_and_expm1(-shape * log_ratio)
-    integral = total * (1.0 if log_ratio < 0 else -change)
-    late = total * (0.0 if log_ratio < 0 else log_ratio * before)
-    return integral, centred * integral + late, -shape * integral
+def _fresh_spell(log_stop: float, _: Any, slope: float, intercept: float, __: float) -> Any:
+    total = simd.exp2(slope * log_stop + intercept)
+    return total, log_stop * total
+
+
+@simd.inlined
+def _spell(log_stop: float, log_ratio: float, slope: float, intercept: float, fall: float) -> Any:
+    total = simd.exp2(slope * log_stop + intercept)
+    before, change = simd.exp_and_expm1(fall * log_ratio)
+    integral = -total * change
+    return integral, log_stop * integral + total * (log_ratio * before)
+
+
+@simd.inlined
+def _finish(sums: Any, shape: float, log_scale: float, _: float) -> Any:
+    return sums[0], sums[1] - log_scale * sums[0], -shape * sums[0]
 
 
 def _fresh_body(log_stop: Any, _: Any, shape: Any, log_scale: Any) -> list[Any]:
@@ -39,7 +46,13 @@ def _fresh_body(log_stop: Any, _: Any, shape: Any, log_scale: Any) -> list[Any]:
 
 
 def _body(log_stop: Any, log_ratio: Any, shape: Any, log_scale: Any) -> list[Any]:
-    span = Span(None, pt.exp(log_stop), None, pt.abs(log_ratio), log_ratio < 0)
+    span = Span(
+        None,
+        pt.exp(log_stop),
+        None,
+        pt.switch(log_ratio < FRESH, log_ratio, 1.0),
+        log_ratio >= FRESH,
+    )
     return [Weibull._bare(shape=shape, log_scale=log_scale).integral(span)]
 
 
@@ -73,16 +86,17 @@ class Weibull(LogScaleHazard):
 
     def wait(self, age: TensorVariable, exposure: TensorVariable) -> TensorVariable:
         growth = pt.softplus(pt.log(exposure) - self.standardised(age)) / self["shape"]
-        from_zero = pt.exp(self["log_scale"] + pt.log(exposure) / self["shape"])
+        from_zero = pt.exp(self["log_scale"] + pt.log(exposure) * pt.reciprocal(self["shape"]))
         return pt.switch(age > 0, age * pt.expm1(growth), from_zero)
 
     def grouped(self, groups: Groups) -> tuple[TensorVariable, TensorVariable]:
         log_stop, aged = np.log(groups.age_out), groups.age_in > 0
-        formula, log_ratio = Formula(_fresh_core, _fresh_body), aged
+        formula, log_ratio = Formula(_prepare, _fresh_spell, _finish, _fresh_body), aged
         if aged.any():
-            formula, log_ratio = Formula(_core, _body), np.full(len(aged), FRESH)
+            formula, log_ratio = (
+                Formula(_prepare, _spell, _finish, _body),
+                np.full(len(aged), FRESH),
+            )
             log_ratio[aged] = np.log1p(groups.width[aged] / groups.age_in[aged])
         (integral,) = groups.fuse(formula, self["shape"], self["log_scale"], log_stop, log_ratio)
-        # The log hazard is linear in log age, so its sum needs only the mean.
-        typical = pt.exp(groups.mean_at_events(log_stop))
-        return integral, groups.events * self.mapped(groups.lift).log_hazard(typical)
+        return integral, groups.linear_log_hazard(self, log_stop, pt.exp)

@@ -5,8 +5,9 @@ import pytensor.tensor as pt
 from pytensor.graph import ancestors
 
 from pymc_recurrent.data.problems import Problems
-from pymc_recurrent.expressions import UNCOMPILED, Lifter, describe, substitute
+from pymc_recurrent.expressions import UNCOMPILED, describe, substitute
 from pymc_recurrent.hazards import Custom
+from pymc_recurrent.lifting import Lifter
 from pymc_recurrent.processes.clock import Clock
 from pymc_recurrent.processes.specification import lookups
 from pymc_recurrent.processes.spells import Spells

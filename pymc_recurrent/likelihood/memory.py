@@ -8,8 +8,8 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from pymc_recurrent.data.rows import changes
-from pymc_recurrent.expressions import Lifter
 from pymc_recurrent.hazards import Excitation, Hazard
+from pymc_recurrent.lifting import Lifter
 from pymc_recurrent.ops.recurrence import linear_recurrence
 from pymc_recurrent.processes.clock import Clock
 from pymc_recurrent.processes.columns import stacked

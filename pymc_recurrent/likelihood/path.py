@@ -11,12 +11,13 @@ from pytensor.tensor import TensorVariable
 
 from pymc_recurrent.data import EventData
 from pymc_recurrent.data.problems import Problems
-from pymc_recurrent.expressions import Lifter, double_precision, is_finite, log_of, substitute
+from pymc_recurrent.expressions import double_precision, is_finite, log_of, substitute
+from pymc_recurrent.lifting import Lifter
 from pymc_recurrent.likelihood.checks import check_spells
 from pymc_recurrent.likelihood.clock import ClockLikelihood, Part
 from pymc_recurrent.likelihood.frailty import log_marginal
 from pymc_recurrent.likelihood.groups import add_up
-from pymc_recurrent.ops.identities import held, with_total
+from pymc_recurrent.ops.identities import finite_or_impossible, held, with_total
 from pymc_recurrent.ops.storage import stored_apart
 from pymc_recurrent.processes import Process
 from pymc_recurrent.processes.columns import Columns, stacked
@@ -59,17 +60,18 @@ class _Sums:
             self.by_subject += add_up(log_hazard, data.rows.subject[shared], n)
             self.total += log_hazard.sum()
 
-    def _add(self, by_subject: list[Part], pooled: list[Part], power: int) -> None:
-        def net(part: Part) -> TensorVariable:
-            return part.log_hazard - part.integral if power == NOT_FRAIL else part.log_hazard
-
+    def _add(self, by_subject: list[Part], totals: list[Part], power: int) -> None:
         (n,) = self.by_subject.type.shape
-        for part in by_subject:
-            self.by_subject += add_up(net(part), part.subject, n)
-            if power != NOT_FRAIL:
+        for part, total in zip(by_subject, totals, strict=True):
+            self.by_subject += add_up(part.log_hazard, part.subject, n)
+            self.total += pt.sum(total.log_hazard)
+            if part.integral is None:
+                continue
+            if power == NOT_FRAIL:
+                self.by_subject -= add_up(part.integral, part.subject, n)
+                self.total -= pt.sum(total.integral)
+            else:
                 self.exposures[power] += add_up(part.integral, part.subject, n)
-        for part in pooled:
-            self.total += net(part).sum()
 
 
 def _log_total_hazard(clocks: list[ClockLikelihood], shared: np.ndarray) -> TensorVariable:
@@ -86,10 +88,6 @@ def _log_total_hazard(clocks: list[ClockLikelihood], shared: np.ndarray) -> Tens
     largest = held(reduce(pt.maximum, columns))
     largest = pt.switch(is_finite(largest), largest, 0.0)
     return largest + log_of(pt.add(*(pt.exp(column - largest) for column in columns)))
-
-
-def _finite_or_impossible(value: TensorVariable) -> TensorVariable:
-    return pt.switch(value < np.inf, value, -np.inf)
 
 
 @double_precision()
@@ -121,7 +119,7 @@ def loglikelihood(specification: Specification, data: EventData) -> TensorVariab
             exposures = list(map(pt.add, exposures, escaped.exposures))
         marginal = log_marginal(frailty, lift, sums.counts, exposures) - selection
         by_subject, total = by_subject + marginal, total + marginal.sum()
-    return stored_apart(with_total(*map(_finite_or_impossible, (by_subject, total))))
+    return stored_apart(with_total(*map(finite_or_impossible, (by_subject, total))))
 
 
 def at(

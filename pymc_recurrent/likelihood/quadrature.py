@@ -17,7 +17,7 @@ from pytensor.tensor import TensorVariable
 
 from pymc_recurrent.data import DataError
 from pymc_recurrent.data.problems import show
-from pymc_recurrent.expressions import UNCOMPILED, Lifter, substitute
+from pymc_recurrent.expressions import UNCOMPILED, substitute
 from pymc_recurrent.hazards import Hazard
 from pymc_recurrent.likelihood.groups import SpellGroups, add_up
 from pymc_recurrent.likelihood.memory import Memory
@@ -79,7 +79,7 @@ class Integrand:
     def _at(self, expression: Any, spell: Any, offset: Any) -> TensorVariable:
         fine = {key: pt.as_tensor_variable(value)[spell] for key, value in self.per_spell.items()}
         group = pt.as_tensor_variable(self.groups.group)[spell]
-        return Lifter(self.groups.heads.value, fine | {self.offset: offset}, group)(expression)
+        return self.groups.lifter(fine | {self.offset: offset}, group)(expression)
 
     def switches(self, distances: Any, panels: Panels) -> TensorVariable:
         """Give, by panel, the offsets of some switches as seen from just inside it."""

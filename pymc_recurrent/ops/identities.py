@@ -1,9 +1,11 @@
-"""Ops that return their first input unchanged, and tell the compiler something about it."""
+"""Ops that pass their first input on, and tell the compiler something about it."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numba
+import numpy as np
+import pytensor.tensor as pt
 from pytensor.gradient import disconnected_type
 from pytensor.graph import Apply, Op, Variable, node_rewriter
 from pytensor.tensor import TensorVariable
@@ -51,6 +53,21 @@ class WithTotal(_Identity):
         return [output_grads[0], disconnected_type()]
 
 
+class Transparent(_Identity):
+    """A value whose gradient goes to a second input, which equals it wherever that matters."""
+
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        return [[False], [True]]
+
+    def pullback(self, inputs: Any, outputs: Any, output_grads: Any) -> list[Variable]:
+        return [disconnected_type(), output_grads[0]]
+
+
+def finite_or_impossible(value: TensorVariable) -> TensorVariable:
+    """Turn NaN and inf into -inf, without adding a test to every term of the gradient."""
+    return Transparent()(pt.switch(value < np.inf, value, -np.inf), value)
+
+
 def held(x: Any) -> TensorVariable:
     """Stop gradients at `x`."""
     return Held().make_node(x).outputs[0]
@@ -93,6 +110,6 @@ def _held_on_jax(op: Held) -> Callable:
     return jax.lax.stop_gradient
 
 
-@jax_form(WithTotal)
-def _with_total_on_jax(op: WithTotal) -> Callable:
-    return lambda vector, total: vector
+@jax_form(_Identity)
+def _first_on_jax(op: _Identity) -> Callable:
+    return lambda first, second: first

@@ -1,6 +1,6 @@
 """Exponentials and logarithms that LLVM can vectorise, which libm's it cannot.
 
-They are plain arithmetic, so they run on any CPU. Each is good to about 2 units in the last place.
+They are plain arithmetic, so they run on any CPU. Each is good to a few units in the last place.
 """
 
 import math
@@ -10,8 +10,10 @@ from typing import Any
 import numba
 import numpy as np
 from numba.extending import intrinsic
+from numpy.polynomial import chebyshev
 
 LN2_HIGH, LN2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
+LOG2_E = 1 / math.log(2)
 ROUNDER = 1.5 * 2.0**52
 """Adding this rounds to a whole number, which is then in the low bits."""
 
@@ -29,51 +31,76 @@ def _bits(typing_context: Any, x: Any) -> Any:
     return (numba.int64 if x == numba.float64 else numba.float64)(x), generate
 
 
+@intrinsic
+def _clip(typing_context: Any, x: Any, low: Any, high: Any) -> Any:
+    """Clip with one minimum and one maximum, keeping NaN."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        x, low, high = arguments
+        x = builder.select(builder.fcmp_ordered("<", high, x), high, x)
+        return builder.select(builder.fcmp_ordered(">", low, x), low, x)
+
+    return numba.float64(numba.float64, numba.float64, numba.float64), generate
+
+
 def polynomial(coefficients: Any) -> Any:
-    """Compile a polynomial, lowest power first, as two interleaved Horner chains."""
-    padded = [*map(float, coefficients), 0.0][: (len(coefficients) + 1) // 2 * 2]
-    even, odd = np.array(padded[-2::-2]), np.array(padded[::-2])
-    size = len(even)
+    """Compile a polynomial, lowest power first, in blocks of four, which keeps its chains short."""
+    padded = np.append(np.asarray(coefficients, np.float64), np.zeros(-len(coefficients) % 4))
+    table, last = padded.reshape(-1, 4), (len(coefficients) - 1) % 4
+    blocks = len(table)
 
     @inlined
     def evaluate(x: float) -> float:
-        square, low, high = x * x, even[0], odd[0]
-        for i in range(1, size):
-            low, high = low * square + even[i], high * square + odd[i]
-        return low + x * high
+        square = x * x
+        top = table[blocks - 1]
+        value = top[0] + x * top[1] if last else top[0]
+        if last > 1:
+            value += square * (top[2] + x * top[3] if last > 2 else top[2])
+        for i in range(blocks - 2, -1, -1):
+            block = (table[i, 0] + x * table[i, 1]) + square * (table[i, 2] + x * table[i, 3])
+            value = block + (square * square) * value
+        return value
 
     return evaluate
 
 
-_exp_remainder = polynomial([1 / math.factorial(k + 2) for k in range(12)])
+def _exp2_coefficients() -> np.ndarray:
+    """Fit (2**r - 1) / r on [-1/2, 1/2], by economising its series."""
+    series = [math.log(2) ** (k + 1) / math.factorial(k + 1) / 2**k for k in range(20)]
+    return chebyshev.cheb2poly(chebyshev.poly2cheb(series)[:10]) * 2.0 ** np.arange(10)
+
+
+_exp2_remainder = polynomial(_exp2_coefficients())
 _atanh_remainder = polynomial([2 / (2 * k + 3) for k in range(10)])
 
 
 @inlined
-def _reduce(x: float) -> tuple[float, int]:
-    """Write exp(x) as (1 + m) 2**n."""
-    shifted = x * (1 / math.log(2)) + ROUNDER
-    n = shifted - ROUNDER
-    r = (x - n * LN2_HIGH) - n * LN2_LOW
-    return r + r * r * _exp_remainder(r), _bits(shifted) - _bits(ROUNDER)
+def _reduce(y: float) -> tuple[float, float]:
+    """Write 2**y as power * (1 + m). The power is 0 on underflow, and inf on overflow."""
+    y = _clip(y, -1023.0, 1024.0)
+    shifted = y + (ROUNDER + 1023)
+    r = y - (shifted - (ROUNDER + 1023))
+    return _bits(_bits(shifted) << 52), r * _exp2_remainder(r)
+
+
+@inlined
+def exp2(y: float) -> float:
+    """Compute 2**y. It is 0 below 2**-1022.5, and inf above 2**1023.5."""
+    power, m = _reduce(y)
+    return power * (1.0 + m)
 
 
 @inlined
 def exp(x: float) -> float:
-    """Compute e**x, with overflow, gradual underflow and NaN as in libm."""
-    x = 710.0 if x > 710.0 else x
-    m, n = _reduce(-746.0 if x < -746.0 else x)
-    half = n >> 1
-    return (1.0 + m) * _bits((half + 1023) << 52) * _bits((n - half + 1023) << 52)
+    """Compute e**x, as accurately as the rounding of x itself allows."""
+    return exp2(x * LOG2_E)
 
 
 @inlined
 def exp_and_expm1(x: float) -> tuple[float, float]:
-    """Compute e**x and e**x - 1, with x held between -708 and 709."""
-    x = 709.0 if x > 709.0 else x
-    m, n = _reduce(-708.0 if x < -708.0 else x)
-    power = _bits((n + 1023) << 52)
-    return power * m + power, power * m + (power - 1.0)
+    """Compute e**x and e**x - 1. After overflow the second is NaN or inf."""
+    power, m = _reduce(x * LOG2_E)
+    return power * (1.0 + m), power * m + (power - 1.0)
 
 
 @inlined

@@ -9,6 +9,7 @@ with the exponentials.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from hashlib import sha256
 from typing import Any
 
 import numba
@@ -16,7 +17,6 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph import Apply, Variable
 
-from pymc_recurrent.ops import simd
 from pymc_recurrent.ops.backends import source_key
 from pymc_recurrent.ops.value_and_jacobian import ValueAndJacobian
 
@@ -29,20 +29,26 @@ LONGEST_GROUP = 64
 
 @dataclass(frozen=True)
 class Formula:
-    """What a two-parameter family contributes to the kernel.
+    """What a family with two parameters (p, q) contributes to the kernel.
 
     Attributes
     ----------
-    core : jitted function
-        From a spell's two columns (x, y) and the parameters (p, q, log p) to the integrated hazard
-        and its derivatives in p and q. If `with_events`, the log hazard and its derivatives
-        follow, and y says whether the spell ended in an event.
+    prepare : jitted function
+        From a group's (p, q, log_hr) to three numbers (a, b, c).
+    spell : jitted function
+        From a spell's two columns (x, y) and (a, b, c) to two numbers, which are summed over the
+        group. If `with_events` there are six, and y says whether the spell ended in an event.
+    finish : jitted function
+        From six sums and (p, q, log_hr) to the scaled integral and its derivatives in p and q. If
+        `with_events`, the summed log hazard and its derivatives follow.
     body : function
-        The same values, without derivatives, as a graph of (x, y, p, q).
+        A spell's integral, and its log hazard if `with_events`, as a graph of (x, y, p, q).
     with_events : bool
     """
 
-    core: Any
+    prepare: Any
+    spell: Any
+    finish: Any
     body: Callable[..., list[Any]]
     with_events: bool = False
 
@@ -70,116 +76,158 @@ class SpellSums(ValueAndJacobian):
     """Per group: exp(log_hr) times the integrated hazard and, with events, the summed log hazard.
 
     The inputs are p, q and log_hr (per group, or of length 1), x and y (per spell), and the
-    `runs` and `group` of `jagged_order`. The outputs are the values and then their derivatives.
+    `runs` and `group` of `jagged_order`. With `total`, the values are summed over the groups, and
+    each derivative has the shape of its input.
     """
 
-    __props__ = ("formula", "n_groups")
+    __props__ = ("formula", "n_groups", "total")
     n_varying = 3
 
-    def __init__(self, formula: Formula, n_groups: int) -> None:
-        self.formula, self.n_groups, self.n_values = formula, n_groups, 1 + formula.with_events
+    def __init__(self, formula: Formula, n_groups: int, total: bool) -> None:
+        self.formula, self.n_groups, self.total = formula, n_groups, total
+        self.n_values = 1 + formula.with_events
 
     def make_node(self, *inputs: Variable) -> Apply:
-        outputs = [
-            pt.tensor(dtype="float64", shape=(self.n_groups,)) for _ in range(4 * self.n_values)
-        ]
-        return Apply(self, list(inputs), outputs)
+        lengths = [self.n_groups] * 4 * self.n_values
+        if self.total:
+            own = [1 if x.type.shape == (1,) else self.n_groups for x in inputs[:3]]
+            lengths = [1] * self.n_values + own * self.n_values
+        return Apply(self, list(inputs), [pt.tensor(dtype="float64", shape=(n,)) for n in lengths])
 
-    def output_shape(self, *inputs: Any) -> Any:
-        return (self.n_groups,)
+    def infer_shape(self, *arguments: Any) -> list[Any]:
+        return [output.type.shape for output in arguments[-2].outputs]
 
-    def kernel(self) -> Any:
-        return _kernel(self.formula.core, self.formula.with_events)
-
-    def kernel_key(self) -> str:
-        return source_key(self.formula.core.py_func)
+    def widened(self, x: Any) -> Any:
+        return x if self.total else x + pt.zeros(self.n_groups, "float64")
 
     def body(self, *inputs: Any) -> list[Any]:
         p, q, log_hr, x, y, _, group = inputs
-        spells = self.formula.body(x, y, p[group], q[group])
-        integral, *rest = (
-            pt.zeros(self.n_groups, "float64")[group].inc(values) for values in spells
-        )
-        return [integral * pt.exp(log_hr), *rest]
+        zeros = pt.zeros(self.n_groups, "float64")
+        spells = self.formula.body(x, y, *(v if v.type.shape == (1,) else v[group] for v in (p, q)))
+        sums = [zeros[group].inc(values) for values in spells]
+        sums[0] *= pt.exp(log_hr)
+        return [values.sum(keepdims=True) for values in sums] if self.total else sums
+
+    def kernel(self, node: Apply) -> tuple[Any, str]:
+        varies = tuple(x.type.shape != (1,) for x in node.inputs[:3])
+        key = f"{source_key(self.formula.spell.py_func)}{self.total}{varies}"
+        return _kernel(self.formula, self.total, *varies), sha256(key.encode()).hexdigest()
+
+    def perform(self, node: Apply, inputs: Sequence[Any], output_storage: Any) -> None:
+        # One general kernel serves here, to save compiling a special one.
+        full = [np.broadcast_to(x, self.n_groups) for x in inputs[:3]] + list(inputs[3:])
+        results = _kernel(self.formula, False, True, True, True)(*map(np.array, full))
+        for storage, output, result in zip(output_storage, node.outputs, results, strict=True):
+            storage[0] = result.sum(keepdims=True) if output.type.shape == (1,) else result
 
 
-P, Q, LOG_P, H, H_P, H_Q, L, L_P, L_Q = (row * TILE for row in range(9))
-
-
-@numba.njit(cache=True, error_model="numpy", _nrt=False)
-def _load(work: np.ndarray, row: int, values: np.ndarray, first: int, size: int) -> None:
-    target, source = work[row:], values[min(first, len(values) - 1) :]
-    if len(values) == 1:
-        for i in range(size):
-            target[i] = source[0]
-    else:
-        for i in range(size):
-            target[i] = source[i]
-
-
-@numba.njit(cache=True, fastmath={"contract"}, error_model="numpy", _nrt=False)
-def _begin_tile(work: np.ndarray, p: Any, q: Any, first: int, size: int, with_events: bool) -> None:
-    _load(work, P, p, first, size)
-    _load(work, Q, q, first, size)
-    for i in range(H, 9 * TILE if with_events else L):
-        work[i] = 0.0
-    for i in range(size if with_events else 0):
-        work[LOG_P + i] = simd.log(work[P + i])
-
-
-@numba.njit(cache=True, fastmath={"contract"}, error_model="numpy", _nrt=False)
-def _end_tile(work: np.ndarray, log_hr: Any, first: int, size: int, out: np.ndarray) -> None:
-    _load(work, P, log_hr, first, size)
-    for i in range(size):
-        work[i] = simd.exp(work[i])
-    for k in range(len(out)):
-        # Each sum, its two derivatives, and that in log_hr: the integral itself, or 0.
-        target, source = out[k, first:], work[(H if k < 4 else L) + k % 4 % 3 * TILE :]
-        for i in range(size):
-            target[i] = 0.0 if k == 7 else source[i] * (work[i] if k < 4 else 1.0)
+A, B, C, S0, S1, S2, S3, S4, S5 = (row * TILE for row in range(9))
+"""Rows of one buffer. Fixed offsets let LLVM prove that they do not overlap."""
 
 
 @cache
-def _kernel(core: Any, with_events: bool) -> Any:
-    @numba.njit(fastmath={"contract"}, error_model="numpy", _nrt=False)
-    def add_run(work: np.ndarray, x: np.ndarray, y: np.ndarray) -> None:
-        # One buffer with fixed offsets lets LLVM prove that the rows do not overlap.
-        for i in range(min(len(x), TILE)):
-            spell = core(x[i], y[i], work[P + i], work[Q + i], work[LOG_P + i])
-            work[H + i] += spell[0]
-            work[H_P + i] += spell[1]
-            work[H_Q + i] += spell[2]
+def _kernel(formula: Formula, total: bool, p_varies: bool, q_varies: bool, hr_varies: bool) -> Any:
+    """Compile the kernel, with each flag a constant so that its loops have no branches."""
+    prepare, spell, finish = formula.prepare, formula.spell, formula.finish
+    with_events = formula.with_events
+    keeps_p, keeps_q, keeps_hr = (varies or not total for varies in (p_varies, q_varies, hr_varies))
+    # Only the sums over groups may be reordered: the inlined formulas carry their own flags.
+    loop = numba.njit(fastmath={"contract", "reassoc"}, error_model="numpy", _nrt=False)
+
+    @loop
+    def begin_tile(work: Any, p: Any, q: Any, log_hr: Any, size: int) -> None:
+        p0, q0, hr0 = p[0], q[0], log_hr[0]
+        for i in range(min(size, TILE)):
+            work[A + i], work[B + i], work[C + i] = prepare(
+                p[i] if p_varies else p0, q[i] if q_varies else q0, log_hr[i] if hr_varies else hr0
+            )
+            work[S0 + i] = work[S1 + i] = 0.0
             if with_events:
-                work[L + i] += spell[-3] if y[i] else 0.0
-                work[L_P + i] += spell[-2] if y[i] else 0.0
-                work[L_Q + i] += spell[-1] if y[i] else 0.0
+                work[S2 + i] = work[S3 + i] = work[S4 + i] = work[S5 + i] = 0.0
+
+    @loop
+    def add_run(work: Any, x: Any, y: Any) -> None:
+        for i in range(min(len(x), TILE)):
+            terms = spell(x[i], y[i], work[A + i], work[B + i], work[C + i])
+            work[S0 + i] += terms[0]
+            work[S1 + i] += terms[1]
+            if with_events:
+                work[S2 + i] += terms[2]
+                work[S3 + i] += terms[3] if y[i] else 0.0
+                work[S4 + i] += terms[4] if y[i] else 0.0
+                work[S5 + i] += terms[5] if y[i] else 0.0
+
+    @loop
+    def end_tile(work: Any, p: Any, q: Any, log_hr: Any, size: int, sums: Any) -> None:
+        p0, q0, hr0 = p[0], q[0], log_hr[0]
+        t0 = t1 = t2 = t3 = t4 = t5 = 0.0
+        for i in range(min(size, TILE)):
+            own = work[S0 + i], work[S1 + i], work[S2 + i], work[S3 + i], work[S4 + i], work[S5 + i]
+            result = finish(
+                own,
+                p[i] if p_varies else p0,
+                q[i] if q_varies else q0,
+                log_hr[i] if hr_varies else hr0,
+            )
+            work[S0 + i], work[S1 + i], work[S2 + i] = result[0], result[1], result[2]
+            t0, t1, t2 = t0 + result[0], t1 + result[1], t2 + result[2]
+            if with_events:
+                work[S3 + i], work[S4 + i], work[S5 + i] = result[3], result[4], result[5]
+                t3, t4, t5 = t3 + result[3], t4 + result[4], t5 + result[5]
+        for k, value in enumerate((t0, t1, t2, t3, t4, t5)):
+            sums[k] += value
 
     @numba.njit(error_model="numpy")
-    def sums(p: Any, q: Any, log_hr: Any, x: Any, y: Any, runs: Any, group: Any) -> Any:
-        n = 0
+    def run(p: Any, q: Any, log_hr: Any, x: Any, y: Any, runs: Any, group: Any) -> Any:
+        p, q, log_hr = (
+            np.ascontiguousarray(p),
+            np.ascontiguousarray(q),
+            np.ascontiguousarray(log_hr),
+        )
+        x, y, n = np.ascontiguousarray(x), np.ascontiguousarray(y), 0
         for tile in range(len(runs)):
             n += runs[tile, 0]
-        out, work, position = np.empty((8 if with_events else 4, n)), np.empty(9 * TILE), 0
-        x, y = np.ascontiguousarray(x), np.ascontiguousarray(y)
+        # The integral, its three derivatives, then the log hazard and its own.
+        kept = not total, keeps_p, keeps_q, keeps_hr
+        out = [np.empty(n if kept[k % 4] else 1) for k in range(8 if with_events else 4)]
+        work, sums, position = np.zeros(9 * TILE), np.zeros(7), 0
         for tile in range(len(runs)):
-            first, size = tile * TILE, min(runs[tile, 0], TILE)
-            _begin_tile(work, p, q, first, size, with_events)
+            first, size = tile * TILE, runs[tile, 0]
+            own = p[first * p_varies :], q[first * q_varies :], log_hr[first * hr_varies :]
+            begin_tile(work, own[0], own[1], own[2], size)
             for length in runs[tile]:
                 if length == 0:
                     break
-                end = position + length
-                add_run(work, x[position:end], y[position:end])
-                position = end
-            _end_tile(work, log_hr, first, size, out)
+                add_run(work, x[position : position + length], y[position : position + length])
+                position += length
+            end_tile(work, own[0], own[1], own[2], size, sums)
+            for k in range(len(out)):
+                if kept[k % 4]:
+                    _copy(out[k][first : first + size], work[S0 + SOURCES[k] * TILE :], k < 7)
+        for k in range(len(out)):
+            if not kept[k % 4]:
+                out[k][0] = sums[SOURCES[k]] if k < 7 else 0.0
         if with_events:
             return out[0], out[4], out[1], out[2], out[3], out[5], out[6], out[7]
         return out[0], out[1], out[2], out[3]
 
-    return sums
+    return run
 
 
-def spell_sums(formula: Formula, parameters: Sequence[Any], *layout: np.ndarray) -> list[Any]:
+SOURCES = (0, 1, 2, 0, 3, 4, 5, 0)
+"""The result of `Formula.finish` behind each output. The last output is always 0."""
+
+
+@numba.njit(cache=True, _nrt=False)
+def _copy(target: np.ndarray, source: np.ndarray, used: bool) -> None:
+    for i in range(len(target)):
+        target[i] = source[i] if used else 0.0
+
+
+def spell_sums(
+    formula: Formula, parameters: Sequence[Any], *layout: np.ndarray, total: bool
+) -> list[Any]:
     """Run the kernel on (p, q, log_hr) and (x, y, runs, group), and return its values."""
-    op = SpellSums(formula=formula, n_groups=int(layout[2][:, 0].sum()))
+    op = SpellSums(formula, int(layout[2][:, 0].sum()), total)
     outputs = op(*map(pt.atleast_1d, parameters), *map(pt.as_tensor_variable, layout))
-    return outputs[: 1 + formula.with_events]
+    return outputs[: op.n_values]

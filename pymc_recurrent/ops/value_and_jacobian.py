@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import pytensor.tensor as pt
 from pytensor.compile.mode import optdb
 from pytensor.gradient import DisconnectedType, disconnected_type
@@ -12,13 +11,12 @@ from pytensor.graph.rewriting.basic import in2out
 from pytensor.link.numba.dispatch.basic import register_funcify_and_cache_key
 
 from pymc_recurrent.expressions import double_precision, substitute
-from pymc_recurrent.ops.backends import source_key
 
 
 class ValueAndJacobian(Op):
     """An Op whose outputs are some values, and then the derivatives of each in its first inputs.
 
-    Each entry of a value depends only on the same entry of those inputs, or on their only one.
+    Either the value is a single number, or each entry depends on only one entry of each input.
     The gradient reuses the node's own outputs, so a log density and its gradient call the kernel
     once. A `body` in plain PyTensor serves JAX and second derivatives. It is built only for those:
     as the inner graph of a ``SymbolicOp`` it would add seconds to every compilation.
@@ -27,42 +25,27 @@ class ValueAndJacobian(Op):
     n_values: int
     n_varying: int
 
-    def kernel(self) -> Any:
-        """Give the jitted function of the inputs."""
+    def kernel(self, node: Apply) -> tuple[Any, str]:
+        """Give the jitted function of the inputs, and a key that identifies its source."""
         raise NotImplementedError
 
-    def kernel_key(self) -> str:
-        """Identify the kernel's source."""
-        return source_key(type(self))
+    def widened(self, x: Any) -> Any:
+        """Give an input the shape that the derivatives in it have."""
+        return x
 
     def body(self, *inputs: Any) -> list[Any]:
         """Give the values as a graph."""
         raise NotImplementedError
 
-    def perform(self, node: Apply, inputs: Sequence[Any], output_storage: Any) -> None:
-        results = self.kernel()(*(np.array(x, order="C") for x in inputs))
-        for storage, result in zip(output_storage, results, strict=True):
-            storage[0] = result
-
     @double_precision()
     def expanded(self, node: Apply, derivatives: bool = True) -> tuple[list[Any], list[Any]]:
         """Give stand-ins for the inputs, and the outputs as a graph of them."""
         inputs = [x.type() for x in node.inputs]
-        full = [
-            x + pt.zeros(self.output_shape(*inputs), "float64") for x in inputs[: self.n_varying]
-        ]
+        full = [self.widened(x) for x in inputs[: self.n_varying]]
         outputs = self.body(*full, *inputs[self.n_varying :])
         for value in outputs[:] if derivatives else ():
             outputs += pt.grad(value.sum(), full, disconnected_inputs="ignore")
         return inputs, outputs
-
-    def output_shape(self, *inputs: Any) -> Any:
-        """Give the shape of every output."""
-        raise NotImplementedError
-
-    def infer_shape(self, *arguments: Any) -> list[Any]:
-        node = arguments[-2]
-        return [tuple(self.output_shape(*node.inputs))] * len(node.outputs)
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         return [[i < self.n_varying] * len(node.outputs) for i in range(len(node.inputs))]
@@ -91,8 +74,8 @@ class ValueAndJacobian(Op):
 
 
 @register_funcify_and_cache_key(ValueAndJacobian)
-def _on_numba(op: ValueAndJacobian, **kwargs: Any) -> tuple[Any, str]:
-    return op.kernel(), op.kernel_key()
+def _on_numba(op: ValueAndJacobian, node: Apply, **kwargs: Any) -> tuple[Any, str]:
+    return op.kernel(node)
 
 
 @node_rewriter([ValueAndJacobian])

@@ -14,6 +14,7 @@ from pymc_recurrent.data import EventData
 from pymc_recurrent.data.problems import suggestion
 from pymc_recurrent.expressions import scalar_indices, substitute
 from pymc_recurrent.hazards import Custom, Excitation
+from pymc_recurrent.lifting import unroll_products
 from pymc_recurrent.processes.clock import Clock
 from pymc_recurrent.processes.frailty import NOT_FRAIL, Frailty
 from pymc_recurrent.processes.inputs import Probes, model_inputs, probe, with_known_shape
@@ -123,7 +124,7 @@ def specify(process: Process, data: EventData) -> tuple[Specification, list[Tens
     found = model_inputs(expressions)
     values = [with_known_shape(variable) for variable in found]
     inputs = tuple(value.type() for value in values)
-    swapped = substitute(expressions, dict(zip(found, inputs, strict=True)))
+    swapped = unroll_products(substitute(expressions, dict(zip(found, inputs, strict=True))))
     swap = dict(zip(expressions, swapped, strict=True)).__getitem__
     terms = terms_in(expressions)
     specification = Specification(

@@ -23,7 +23,9 @@ Opcode = IntEnum(
     "TANH ERF ERFC LGAMMA COPY INDEX GATHER TAILS JUMP JUMP_UNLESS FOREIGN",
 )
 
-AGE, TIME, OFFSET, EXPOSURE, LEVEL, OWN_COUNT, LAST_TIME, LAST_GAP, FAILED, COUNTS = range(10)
+AGE, TIME, OFFSET, EXPOSURE, LEVEL, OWN_COUNT, LAST_TIME, LAST_GAP, GUESS, FAILED, COUNTS = range(
+    11
+)
 """Fixed registers. The count of each event starts at `COUNTS`, and the data's terms follow."""
 
 RATIO, WAIT, INTEGRAL, LOG_HAZARD, SWITCH, CARRY = range(6)
@@ -152,7 +154,7 @@ def execute(code: np.ndarray, position: int, end: int, r: np.ndarray, callback: 
         elif op == Opcode.GATHER:
             r[to] = r[int(r[int(a + b)])] if a == a else np.nan
         elif op == Opcode.TAILS:
-            r[to], r[to + 1] = tails_scalar(a, b, r[code[at, 4]])[:2]
+            r[to], r[to + 1] = tails_scalar(a, b, r[code[at, 4]])
         elif op == Opcode.FOREIGN:
             call_back(callback, FOREIGN, to, 0.0)
         else:

@@ -153,7 +153,7 @@ def _run_path(
     path, first_row = subject * plan.replicates + replicate, schedule.split[subject]
     stream, used, events = _mix(plan.seed + _mix(uint64(path) + GOLDEN)), 0, 0
     ceiling = CEILING if report[EXPLOSIONS] < FEW_EXPLOSIONS else LOWER_CEILING
-    owed = plan.forced
+    position, owed = int(report[TOTAL]), plan.forced
     weight = -math.expm1(-ahead[0]) if owed else 1.0
     for row in range(first_row, schedule.offsets[subject + 1] if weight > 0 else 0):
         load_row(engine, schedule.values, row)
@@ -189,15 +189,11 @@ def _run_path(
             event, source = clocks.settings[winner, EVENT], state
             first = r[vm.COUNTS + event] == saved[vm.COUNTS + event]
             state, now = happen(engine, clocks, schedule, row, state, event, time), time
-            position = int(report[TOTAL])
             if position < len(out.time):
                 out.time[position], out.event[position], out.path[position] = time, event, path
             out.counts[subject, event] += 1
-            report[TOTAL], events, elapsed = (
-                position + 1,
-                events + 1,
-                time - schedule.start[first_row],
-            )
+            position, events, elapsed = position + 1, events + 1, time - schedule.start[first_row]
+            report[TOTAL] = position
             if len(out.grid) and _add_to_tally(
                 out, subject, elapsed, weight, event, first, (source, state)
             ):

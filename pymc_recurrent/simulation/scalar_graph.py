@@ -143,8 +143,9 @@ class ScalarGraph:
         return self._foreign(node, inputs, fixed)
 
     def _folder(self, op: Any, node: Apply) -> int | None:
-        logical = LOGICAL if all(x.dtype == "bool" for x in node.inputs) else {}
-        return (FOLDED | logical).get(type(op).__name__)
+        name = type(op).__name__
+        is_logical = name in LOGICAL and all(x.dtype == "bool" for x in node.inputs)
+        return LOGICAL[name] if is_logical else FOLDED.get(name)
 
     def _fold(self, op: int, *registers: int) -> int:
         if len(registers) == 1:

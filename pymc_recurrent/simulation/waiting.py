@@ -11,6 +11,7 @@ from pymc_recurrent.ops.quadrature import NESTED, SINGULAR
 from pymc_recurrent.simulation.interpreter import (
     AGE,
     EXPOSURE,
+    GUESS,
     INTEGRAL,
     LOG_HAZARD,
     OFFSET,
@@ -71,7 +72,11 @@ def _root(
         length *= (target / value) ** (value / (length * height))
         if not low < length < high or iteration % 8 == 7:
             length = math.sqrt(low) * math.sqrt(high) if low > 0 else high / 64
+        if iteration == 0 and 0 < 8 * engine.registers[GUESS] < high:
+            # The stretch may be vast, and recent roots are of the right order.
+            length = engine.registers[GUESS]
         value = _panel(engine, clock, begin, length)[0]
+    engine.registers[GUESS] = 0.5 * (length + engine.registers[GUESS])
     return begin + length
 
 
