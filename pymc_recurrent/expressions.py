@@ -12,6 +12,7 @@ from pytensor.compile.mode import Mode
 from pytensor.graph import Apply, Constant, Variable
 from pytensor.graph.traversal import toposort
 from pytensor.tensor import TensorVariable
+from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor, indices_from_subtensor
 
 from pymc_recurrent.terms import Term, term_of
@@ -53,7 +54,8 @@ def is_zero(expression: Variable) -> bool:
 
 def scalar_op(variable: Variable) -> Any:
     """Give the elementwise operation that made a variable, or None."""
-    return getattr(variable.owner.op, "scalar_op", None) if variable.owner else None
+    op = variable.owner.op if variable.owner else None
+    return op.scalar_op if isinstance(op, Elemwise) else None
 
 
 def log_of(x: TensorVariable) -> TensorVariable:

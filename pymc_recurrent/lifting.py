@@ -1,6 +1,6 @@
 """Lift scalar expressions over many rows."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import pytensor.scalar as ps
@@ -100,7 +100,7 @@ def _take(x: Any, index: Any) -> Any:
     return x[index] if reordered is None else reordered
 
 
-def _lift_node(node: Apply, inputs: list[Any]) -> Iterable[Variable]:
+def _lift_node(node: Apply, inputs: list[Any]) -> list[Variable]:
     lifted = {old: new for old, new in zip(node.inputs, inputs, strict=True) if new is not old}
     if isinstance(node.op, ScalarFromTensor):
         return inputs
@@ -111,7 +111,7 @@ def _lift_node(node: Apply, inputs: list[Any]) -> Iterable[Variable]:
         placeholders = [variable.type() for variable in node.inputs]
         pairs = list(zip(placeholders, node.inputs, strict=True))
         body = substitute(node.op.fgraph.bind(placeholders), dict(pairs))
-        return map(Lifter(None, lifted), body)
+        return list(map(Lifter(None, lifted), body))
     result = _vectorize_node(node.op, node, *inputs)
     return result.outputs if isinstance(result, Apply) else result
 

@@ -32,7 +32,7 @@ class Term(Op):
         # Kept from the model in which it was written, so that it means the same outside.
         self.levels = model_levels(dim)
 
-    def make_node(self) -> Apply:  # type: ignore[override]
+    def make_node(self) -> Apply:
         dtype = "int64" if self.kind in ("index", "count") else "float64"
         shape = (len(self.label),) if self.kind == "cols" else ()
         return Apply(self, [], [pt.tensor(dtype=dtype, shape=shape)])

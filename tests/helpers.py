@@ -1,10 +1,13 @@
 """Short ways to build data, evaluate graphs and fake a posterior."""
 
+import jax
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import xarray as xr
+from pymc.sampling.jax import get_jaxified_graph
 from pytensor.compile.mode import Mode
 
 import pymc_recurrent as pr
@@ -24,14 +27,24 @@ def value_and_gradient(build, data, size, mode="NUMBA"):
     theta = pt.vector("theta", shape=(size,), dtype="float64")
     total = pr.path_loglikelihood(build(theta), data).sum()
     if mode == "JAX":
-        import jax
-        from pymc.sampling.jax import get_jaxified_graph
-
         function = get_jaxified_graph([theta], [total])
         both = jax.jit(jax.value_and_grad(lambda x: function(x)[0]))
         return lambda x: [np.asarray(part) for part in both(np.asarray(x, float))]
     total = pytensor.graph.rewrite_graph(total, include=("canonicalize", "stabilize"))
     return pytensor.function([theta], [total, pt.grad(total, theta)], mode=mode)
+
+
+def by_subject(build, data, point, mode):
+    """Give each subject's log-likelihood and gradient, at its own row of parameters."""
+    point = np.array(point, float)
+    table = pt.tensor(dtype="float64", shape=point.shape)
+    own = [table[pr.index("subject"), k] for k in range(point.shape[1])]
+    graph = pr.path_loglikelihood(build(own), data)
+    if mode == "JAX":
+        function = get_jaxified_graph([table], [graph])
+        values, pullback = jax.vjp(jax.jit(lambda x: function(x)[0]), point)
+        return np.asarray(values), np.asarray(pullback(np.ones(len(point)))[0])
+    return pytensor.function([table], [graph, pt.grad(graph.sum(), table)])(point)
 
 
 def intervals(*rows, columns=("id", "start", "stop", "event"), **options):
@@ -62,8 +75,6 @@ def posterior(draws=None, dims=None, coords=None, **values):
 
 def fixed_model(process, data, draws=1):
     """Give a model with known parameters, and its posterior."""
-    import pymc as pm
-
     with pm.Model() as model:
         pm.Normal("unused")
         pr.RecurrentPath("path", process, data=data)

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytensor.tensor as pt
+from helpers import by_subject
 
 import pymc_recurrent as pr
 
@@ -13,6 +14,9 @@ FOLDER = Path(__file__).parent / "reference"
 _FILE = json.loads((FOLDER / "cases.json").read_text())
 CASES = {case["name"]: case for case in _FILE["cases"] if case["observation"] == "continuous"}
 CURVES = {curve["name"]: curve for curve in _FILE["curves"]}
+SPELL_ROWS = {}
+for _row in json.loads((FOLDER / "spells.json").read_text()):
+    SPELL_ROWS.setdefault(_row["family"], []).append(_row)
 POSITIVE = {"shape", "scale", "rate", "rates", "sigma", "variance", "alpha", "beta"}
 
 
@@ -81,3 +85,19 @@ def process_of(case, parameter=lambda name, value, se, positive: np.asarray(valu
         }
         frailty = law(spread, spec["events"], power)
     return pr.MultiState(clocks, frailty=frailty)
+
+
+def score_spells(rows, mode):
+    """Give the values and the gradients of one family's spells, each beside the truth."""
+    names, frame = list(rows[0]["params"]), pd.DataFrame(rows).rename_axis("id")
+    data = pr.EventData.from_intervals(frame, start="age_in", stop="age_out", event="fired")
+
+    def build(own):
+        return pr.CalendarTime(
+            getattr(pr, rows[0]["family"])(**{n: own[k] for k, n in enumerate(names)})
+        )
+
+    point = [list(row["params"].values()) for row in rows]
+    values, gradients = by_subject(build, data, point, mode)
+    slopes = np.array([[row["grad"][name] for name in names] for row in rows])
+    return (values, frame["loglik"].to_numpy()), (gradients, slopes)

@@ -178,7 +178,11 @@ class Walk:
             before, after = log_survival(clock.family, ages, *clock.parameters(t, np))
             return math.exp(clock.log_hr(t, np)) * (before - after)
         kinks = [k / speed - age for k in (*BREAKS, *KNOTS)] + [k - begin for k in range(30)]
-        roots = [0, *sorted(math.sqrt(k) for k in kinks if 1e-12 < k < width), math.sqrt(width)]
+        roots = [
+            0,
+            *sorted(math.sqrt(k) for k in set(np.round(kinks, 13)) if 1e-12 < k < width - 1e-12),
+            math.sqrt(width),
+        ]
 
         def integrand(root):  # The square tames a singularity at age 0.
             return 2 * root * self.hazard(clock, timer, row, begin + root**2, age + root**2)

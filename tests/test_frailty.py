@@ -1,15 +1,17 @@
 """Frailty integrated out, and hierarchies that are sampled."""
 
+from functools import cache
+
 import arviz as az
 import numpy as np
 import pandas as pd
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
 import pytest
 from helpers import (
     BACKENDS,
     assert_mean,
+    by_subject,
     event_counts,
     fixed_model,
     illness_death,
@@ -27,9 +29,10 @@ QUIET = {"progressbar": False, "random_seed": 1}
 CGD = pr.EventData.from_intervals(pr.load_data("cgd"))
 
 
+@cache
 def dense_marginal(law, spread, n, exposure):
     """Give the log marginal and its derivatives in spread and log exposure, on a very fine grid."""
-    log_u = np.linspace(-30, 30, 600_001) if law == "LogNormal" else np.linspace(-400, 15, 10**6)
+    log_u = np.linspace(-30, 30, 60_001) if law == "LogNormal" else np.linspace(-400, 20, 100_001)
     if law == "LogNormal":
         prior, by_spread = stats.norm.logpdf(log_u, 0, spread), (log_u**2 / spread**2 - 1) / spread
     else:
@@ -50,21 +53,12 @@ def test_quadrature_for_each_subject(law, spreads, mode):
     cells = [(s, n, h) for s in spreads for n in (0, 1, 30, 1000) for h in (1e-4, 0.02, 1, 1000)]
     paths = {i: np.arange(1, n + 1) / (n + 1) * h for i, (_, n, h) in enumerate(cells)}
     data = pr.EventData.from_times(paths, {i: cell[2] for i, cell in enumerate(cells)}, "e")
-    theta = pt.tensor(dtype="float64", shape=(len(cells), 2))
-    spread, log_rate = theta[pr.index("subject"), 0], theta[pr.index("subject"), 1]
-    frailty = getattr(pr, f"{law}Frailty")(spread, power={"e": 1})
-    graph = pr.path_loglikelihood(
-        pr.GapTime(pr.Exponential(rate=1), log_rate, frailty=frailty), data
-    )
-    point = np.array([[cell[0], 0.0] for cell in cells])
-    if mode == "JAX":
-        import jax
-        from pymc.sampling.jax import get_jaxified_graph
 
-        function = get_jaxified_graph([theta], [graph])
-        values, slopes = function(point)[0], jax.grad(lambda x: function(x)[0].sum())(point)
-    else:
-        values, slopes = pytensor.function([theta], [graph, pt.grad(graph.sum(), theta)])(point)
+    def build(own):
+        frailty = getattr(pr, f"{law}Frailty")(own[0], power={"e": 1})
+        return pr.GapTime(pr.Exponential(rate=1), own[1], frailty=frailty)
+
+    values, slopes = by_subject(build, data, [[cell[0], 0] for cell in cells], mode)
     truth = np.array([dense_marginal(law, *cell) for cell in cells])
     truth[:, 2] += [cell[1] for cell in cells]
     np.testing.assert_allclose(values, truth[:, 0], rtol=0, atol=1e-6)

@@ -1,16 +1,12 @@
 """One conformance suite for all families. A new family needs only an entry in FAMILIES."""
 
-import json
-
 import mpmath
 import numpy as np
-import pandas as pd
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
 import pytest
 from helpers import BACKENDS, PYTHON, intervals, loglik, value_and_gradient, windows
-from reference_cases import FOLDER
+from reference_cases import SPELL_ROWS, score_spells
 from scipy import integrate, stats
 from slow_evaluator import BREAKS, HAZARDS, KNOTS
 
@@ -133,41 +129,18 @@ def test_both_samplers_agree_with_the_laplace_approximation(name):
             np.testing.assert_allclose(z.std(0) / sd, 1, atol=0.3)
 
 
-ROWS = json.loads((FOLDER / "spells.json").read_text())
-
-
 def check_rows(rows, mode):
-    """Give each row its own parameters, so that one graph scores a family."""
-    names = list(rows[0]["params"])
-    frame = pd.DataFrame(rows).rename(
-        columns={"age_in": "start", "age_out": "stop", "fired": "event"}
-    )
-    data = pr.EventData.from_intervals(frame[["start", "stop", "event"]].assign(id=frame.index))
-    table = pt.tensor(dtype="float64", shape=(len(rows), len(names)))
-    hazard = getattr(pr, rows[0]["family"])(
-        **{n: table[pr.index("subject"), k] for k, n in enumerate(names)}
-    )
-    graph = pr.path_loglikelihood(pr.CalendarTime(hazard), data)
-    point = np.array([list(row["params"].values()) for row in rows])
-    if mode == "JAX":
-        import jax
-        from pymc.sampling.jax import get_jaxified_graph
-
-        function = get_jaxified_graph([table], [graph])
-        values, gradient = function(point)[0], jax.grad(lambda x: function(x)[0].sum())(point)
-    else:
-        values, gradient = pytensor.function([table], [graph, pt.grad(graph.sum(), table)])(point)
-    truth, narrow = frame["loglik"].to_numpy(), (frame["regime"] == "narrow_window").to_numpy()
-    slopes = [[row["grad"][name] for name in names] for row in rows]
+    (values, truth), gradients = score_spells(rows, mode)
+    narrow = [row["regime"] == "narrow_window" for row in rows]
     np.testing.assert_allclose(values, truth, rtol=1e-10, atol=1e-10)
-    np.testing.assert_allclose(gradient, slopes, rtol=1e-8, atol=1e-8)
-    np.testing.assert_allclose(np.asarray(values)[narrow], truth[narrow], rtol=1e-8)
+    np.testing.assert_allclose(*gradients, rtol=1e-8, atol=1e-8)
+    np.testing.assert_allclose(values[narrow], truth[narrow], rtol=1e-8)
 
 
 @pytest.mark.parametrize("mode", BACKENDS)
-@pytest.mark.parametrize("family", sorted({row["family"] for row in ROWS}))
+@pytest.mark.parametrize("family", SPELL_ROWS)
 def test_single_spells_against_mpmath(family, mode):
-    check_rows([row for row in ROWS if row["family"] == family], mode)
+    check_rows(SPELL_ROWS[family], mode)
 
 
 def mp_loglik(family, start, stop, fired, *p):

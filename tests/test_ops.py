@@ -1,10 +1,12 @@
 """The vectorised elementary functions, and the JAX form of the likelihood."""
 
+import jax
 import numba
 import numpy as np
 import pytensor.tensor as pt
 import pytest
 from helpers import windows
+from pymc.sampling.jax import get_jaxified_graph
 from random_processes import SIZE, RandomProcess, read
 
 import pymc_recurrent as pr
@@ -31,9 +33,6 @@ def test_expm1_log_and_log1p():
 
 @pytest.mark.parametrize("kind", ["hawkes", "random"])
 def test_the_jax_form_has_no_callback_and_no_loop_over_events(kind):
-    import jax
-    from pymc.sampling.jax import get_jaxified_graph
-
     theta, model = pt.vector(shape=(SIZE,), dtype="float64"), RandomProcess.draw(1)
     model.frailty = None
     process, data = model.process(theta), read(model.frame(1))

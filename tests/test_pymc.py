@@ -176,6 +176,12 @@ def test_logp_of_another_path():
             pr.as_value(path, other)
 
 
+def test_a_path_on_blank_windows_scores_events_of_any_name():
+    path = pr.RecurrentPath.dist(pr.GapTime(pr.Weibull(2, 4)), pr.EventData.from_times([], 10))
+    value = pr.as_value(path, pr.EventData.from_times([2, 5, 9], 10, "leak"))
+    assert pm.logp(path, value).eval() == pytest.approx(-4.935271, abs=1e-6)
+
+
 def test_logp_of_a_path_that_ends_early_or_has_ties():
     clocks = [
         pr.Clock("visit", pr.Exponential(rate=1)),

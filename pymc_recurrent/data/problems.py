@@ -122,7 +122,7 @@ class Problems:
         """
         places = np.flatnonzero(where)
         if places.size:
-            labels = np.append(self.subjects.astype(object), [None])  # type: ignore[arg-type]
+            labels = np.append(self.subjects.astype(object), [None])
             who = labels[places if subject is None else subject[places]]
             self._found.append(Problem(kind, who, places, describe, remedy))
 

@@ -82,10 +82,11 @@ class RecurrentPath(Distribution):
     ) -> TensorVariable:
         if not isinstance(name, str):
             raise TypeError("RecurrentPath takes a name first, and then the process.")
-        if (observed is None) == (data is None):
+        windows = data if observed is None else observed
+        if windows is None or (observed is not None and data is not None):
             raise TypeError("Give either observed=, or data= for a path that is only simulated.")
         model = pm.modelcontext(None)
-        path = cls.dist(process, observed if data is None else data, max_events)
+        path = cls.dist(process, windows, max_events)
         law, value = path.owner.op.law, None
         if observed is not None:
             # Built now, so that impossible data fail on this line.

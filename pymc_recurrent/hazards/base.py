@@ -74,13 +74,29 @@ class Groups(Protocol):
     Where only a total is wanted, `fuse` and `linear_log_hazard` may sum over the groups already.
     """
 
-    group: np.ndarray
-    age_in: np.ndarray
-    age_out: np.ndarray
-    width: np.ndarray
-    fired: np.ndarray
-    events: np.ndarray
-    """How many of each group's spells ended in an event."""
+    @property
+    def group(self) -> np.ndarray:
+        """Each spell's group."""
+
+    @property
+    def age_in(self) -> np.ndarray:
+        """Each spell's first age."""
+
+    @property
+    def age_out(self) -> np.ndarray:
+        """Each spell's last age."""
+
+    @property
+    def width(self) -> np.ndarray:
+        """Each spell's length."""
+
+    @property
+    def fired(self) -> np.ndarray:
+        """Mark the spells that ended in an event."""
+
+    @property
+    def events(self) -> np.ndarray:
+        """How many of each group's spells ended in an event."""
 
     def sum(self, values: Any) -> np.ndarray:
         """Add up a value per spell within each group."""

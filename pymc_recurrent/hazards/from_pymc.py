@@ -50,7 +50,7 @@ def as_hazard(hazard: Any) -> Hazard:
         )
     for family, convert in KNOWN.items():
         if isinstance(op, family):
-            return convert(*(p.astype("float64") for p in op.dist_params(hazard.owner)))  # type: ignore[attr-defined]
+            return convert(*(p.astype("float64") for p in op.dist_params(hazard.owner)))
     name = getattr(op, "_print_name", [op])[0]
     try:
         if not _is_positive(hazard):

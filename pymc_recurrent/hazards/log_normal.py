@@ -18,7 +18,7 @@ from pymc_recurrent.ops.special import HALF_LOG_2PI
 PIVOT = 4.0
 
 
-def _scaled_mills(t: np.ndarray) -> np.ndarray:
+def _scaled_mills(t: Any) -> Any:
     """Give (z + PIVOT) S(z) / f(z), which is smooth in t = (z - PIVOT) / (z + PIVOT) up to 1."""
     z = PIVOT * (1 + t) / (1 - t)
     return (z + PIVOT) * math.sqrt(math.pi / 2) * erfcx(z / math.sqrt(2))

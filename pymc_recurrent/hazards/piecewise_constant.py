@@ -28,4 +28,4 @@ class PiecewiseConstant(BasisHazard):
         ages = increasing(breaks, "breaks")
         if 0 in ages:
             raise ValueError("The first piece starts at age 0, so leave 0 out of the breaks.")
-        super().__init__(*self._read(ndim=1, rates=rates), ages, np.eye(len(ages) + 1)[None])
+        super().__init__(self._read(ndim=1, rates=rates)[0], ages, np.eye(len(ages) + 1)[None])

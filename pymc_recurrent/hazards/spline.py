@@ -48,7 +48,7 @@ class Spline(BasisHazard):
             basis[power, 1:-1] = splines(ages[:-1], nu=power) / math.factorial(power)
         basis[0, [0, -1]] = splines(ages[[0, -1]])
         first = int(ages[0] == 0)
-        super().__init__(*self._read(ndim=1, weights=weights), ages[first:], basis[:, first:])
+        super().__init__(self._read(ndim=1, weights=weights)[0], ages[first:], basis[:, first:])
 
 
 def flat_weights(knots: Sequence[float], degree: int = 3) -> np.ndarray:

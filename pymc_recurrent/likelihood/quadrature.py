@@ -135,7 +135,8 @@ def _cut_at_switches(integrand: Integrand) -> Panels:
     specification, width = integrand.specification, integrand.groups.spells.width
     probes = specification.probes.drawn + specification.probes.guessed
     rest = Panels(np.arange(len(width)), 0 * width, width).take(width > 0)
-    fixed, moving, done = [pt.constant([np.inf])], [], [rest.take(np.zeros(0, int))]
+    moving: list[TensorVariable] = []
+    fixed, done = [pt.constant([np.inf])], [rest.take(np.zeros(0, int))]
     for distances in distances_to_switches(integrand.log_hazard, integrand.offset):
         learned = set(specification.inputs) & set(ancestors([integrand.switches(distances, rest)]))
         (moving if learned else fixed).append(distances)

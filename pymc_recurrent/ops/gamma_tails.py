@@ -38,6 +38,7 @@ from pymc_recurrent.ops.value_and_jacobian import ValueAndJacobian
 NODES, WEIGHTS = gauss_legendre(32)
 DEPTH = 34.0
 """With these nodes, the ratio is good to about 1e-12."""
+STEP = 2.0**-15
 QUICK_ABOVE = 0.05
 """Above this size of q, dividing by its square costs fewer than three digits."""
 LARGEST_EXPONENT = 300.0
@@ -254,6 +255,21 @@ class GammaTails(ValueAndJacobian):
             output_storage, _kernel(*(np.ravel(x).copy() for x in inputs)), strict=True
         ):
             storage[0] = result.reshape(np.shape(inputs[0]))
+
+    def second_order(self, node: Apply, cotangents: dict[int, Any]) -> list[Any]:
+        # Differences of the exact first derivatives are good to about 1e-7. Differentiating the
+        # body twice would take minutes to compile.
+        result = []
+        for i in range(3):
+            moved = (
+                [x + step if j == i else x for j, x in enumerate(node.inputs)]
+                for step in (STEP, -STEP)
+            )
+            ahead, behind = (self(*inputs) for inputs in moved)
+            result.append(
+                sum(c * (ahead[k] - behind[k]) for k, c in cotangents.items()) / (2 * STEP)
+            )
+        return result
 
     def body(self, *inputs: Any) -> list[Any]:
         w, q, log_norm = inputs

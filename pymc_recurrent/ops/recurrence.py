@@ -29,7 +29,7 @@ class LinearRecurrence(Op):
 
     __props__ = ()
 
-    def make_node(self, carry: Variable, added: Variable) -> Apply:  # type: ignore[override]
+    def make_node(self, carry: Variable, added: Variable) -> Apply:
         return Apply(self, [carry, added], [pt.tensor(dtype="float64", shape=added.type.shape)])
 
     def perform(self, node: Apply, inputs: Sequence[Any], output_storage: Any) -> None:

@@ -47,6 +47,15 @@ class ValueAndJacobian(Op):
             outputs += pt.grad(value.sum(), full, disconnected_inputs="ignore")
         return inputs, outputs
 
+    def second_order(self, node: Apply, cotangents: dict[int, Any]) -> list[Any]:
+        """Pull the cotangents of some derivative outputs back to the first inputs."""
+        stand_ins, graphs = self.expanded(node)
+        known = {graphs[k].copy(): cotangent for k, cotangent in cotangents.items()}
+        second = pt.grad(
+            None, stand_ins[: self.n_varying], known_grads=known, disconnected_inputs="ignore"
+        )
+        return substitute(second, dict(zip(stand_ins, node.inputs, strict=True)))
+
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         return [[i < self.n_varying] * len(node.outputs) for i in range(len(node.inputs))]
 
@@ -62,13 +71,8 @@ class ValueAndJacobian(Op):
                 product = given[k] * outputs[self.n_values + k * self.n_varying + i]
                 spread = [axis for axis, one in enumerate(x.type.broadcastable) if one]
                 sums[i] += product.sum(spread, keepdims=True) if spread else product
-        if higher := [k for k in given if k >= self.n_values]:
-            stand_ins, graphs = self.expanded(outputs[0].owner)
-            known = {graphs[k].copy(): given[k] for k in higher}
-            second = pt.grad(
-                None, stand_ins[: self.n_varying], known_grads=known, disconnected_inputs="ignore"
-            )
-            second = substitute(second, dict(zip(stand_ins, inputs, strict=True)))
+        if higher := {k: x for k, x in given.items() if k >= self.n_values}:
+            second = self.second_order(outputs[0].owner, higher)
             sums = [first + more for first, more in zip(sums, second, strict=True)]
         return sums + [disconnected_type() for _ in inputs[self.n_varying :]]
 

@@ -24,7 +24,7 @@ from pymc_recurrent.terms import ROW_KINDS, TIME, terms_in
 class Prediction(NamedTuple):
     """Expectations by group of subjects, time, and event or state."""
 
-    count: np.ndarray
+    events: np.ndarray
     probability: np.ndarray
     occupancy: np.ndarray
     time_in_state: np.ndarray

@@ -10,7 +10,7 @@ from pymc_recurrent.posterior.fit import Fit, FitOptions
 from pymc_recurrent.simulation.timeline import Timeline
 
 FIELDS = {
-    "mean_cumulative": "count",
+    "mean_cumulative": "events",
     "state_occupancy": "occupancy",
     "time_in_state": "time_in_state",
 }

@@ -46,7 +46,8 @@ class Expectations:
 
     def compute(self, fields: Sequence[str], n_paths: int | None, task: str) -> list[np.ndarray]:
         """Give some fields of `Prediction`, by draw, group, event or state, and time."""
-        fit, results, exploded = self._fit, [], 0
+        fit, exploded = self._fit, 0
+        results: list[np.ndarray] = []
         if n_paths is not None and not 1 <= n_paths * len(self._group) <= max(
             MOST_PATHS, len(self._group)
         ):
@@ -149,10 +150,8 @@ class Expectations:
     def _enough_paths(self, fields: Sequence[str]) -> int:
         """Raise the number of paths until their noise is invisible, or the budget is reached."""
         fit, n = self._fit, len(self._group)
-        pilot = [
-            (draw, fit.values(draw)) for draw in np.arange(PILOT_DRAWS) * fit.size // PILOT_DRAWS
-        ]
-        pilot = list(dict(pilot).items())
+        chosen = {k * fit.size // PILOT_DRAWS for k in range(PILOT_DRAWS)}
+        pilot = [(draw, fit.values(draw)) for draw in sorted(chosen)]
         varies = any(
             not np.array_equal(x, y)
             for _, own in pilot

@@ -75,7 +75,7 @@ def _new_subjects(table: Any, specification: Specification, fitted: EventData) -
         )
     blank = pd.DataFrame({" start": 0, " stop": 0, " event": 0}, index=frame.index)
     state = "state" if "state" in frame and specification.wiring.states else None
-    return EventData.from_intervals(frame.join(blank), subject, *blank, state)
+    return EventData.from_intervals(frame.join(blank), subject, " start", " stop", " event", state)
 
 
 class Fit:

@@ -89,7 +89,7 @@ def forecast(
     fit.check_size(n * (len(horizon) * (3 * kinds + len(wiring.states)) + kinds))
     timeline = future(fit, horizon.max())
     by_event = {"subject": subjects, "event": wiring.events, "horizon": horizon}
-    wanted = {"expected_count": ("count", by_event), "probability": ("probability", by_event)}
+    wanted = {"expected_count": ("events", by_event), "probability": ("probability", by_event)}
     if wiring.states:
         by_state = {"subject": subjects, "state": wiring.states, "horizon": horizon}
         wanted["state_probability"] = "occupancy", by_state

@@ -46,11 +46,11 @@ class NewLevels:
         )
         self._axes: dict[Any, dict[int, int]] = {dim: {} for dim in self._new}
         for table, axis, index in lookups(specification.expressions()):
-            if (term := term_of(index)) and term.dim in self._new:
+            if (read := term_of(index)) and read.dim in self._new:
                 place = specification.inputs.index(table) if table in specification.inputs else -1
-                if place < 0 or set(self._along(term.dim)).isdisjoint(ancestors([inputs[place]])):
-                    raise _cannot(term.dim, f"{term} indexes something that is not a random effect")
-                self._axes[term.dim][place] = axis
+                if place < 0 or set(self._along(read.dim)).isdisjoint(ancestors([inputs[place]])):
+                    raise _cannot(read.dim, f"{read} indexes something that is not a random effect")
+                self._axes[read.dim][place] = axis
         for dim, axes in self._axes.items():
             if any(
                 other is not axes and other.keys() & axes.keys() for other in self._axes.values()

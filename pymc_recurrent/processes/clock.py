@@ -1,14 +1,14 @@
 """A clock: one way in which an event can happen."""
 
 from collections.abc import Iterable
-from numbers import Real
 from typing import Any
 
 import numpy as np
+from pytensor.graph import Variable
 
 from pymc_recurrent.data.problems import suggestion
 from pymc_recurrent.expressions import Expression, Parameterised, as_parameter, describe, is_zero
-from pymc_recurrent.hazards import Excitation, as_hazard
+from pymc_recurrent.hazards import Excitation, Hazard, as_hazard
 from pymc_recurrent.terms import ROW_KINDS, TIME, Term, terms_in
 
 TIME_SCALES = ("enabled", "gap", "calendar", "accumulated")
@@ -96,7 +96,7 @@ class Clock(Parameterised):
         log_time_ratio: Expression = 0,
         delay: float = 0,
     ) -> None:
-        if not isinstance(event, str | Real):
+        if isinstance(event, Hazard):
             raise TypeError(
                 f"A Clock takes the event's name first, then its hazard, not {event!r}."
             )
@@ -104,7 +104,7 @@ class Clock(Parameterised):
             raise ValueError(
                 f"Unknown time_scale {time_scale!r}. {suggestion(time_scale, TIME_SCALES)}"
             )
-        if not isinstance(delay, Real) or not 0 <= float(delay) < np.inf:
+        if isinstance(delay, Variable) or not 0 <= delay < np.inf:
             raise ValueError(
                 f"delay must be a plain number, 0 or more, not {delay!r}. It cannot be learned, "
                 "because the likelihood jumps as it passes the shortest gap."
@@ -147,10 +147,9 @@ class Clock(Parameterised):
 
         :meta private:
         """
-        repaired = isinstance(self.time_scale, VirtualAge) and not isinstance(
-            self.hazard, Excitation
-        )
-        return self.time_scale if repaired else None  # type: ignore[return-value]
+        if isinstance(self.time_scale, VirtualAge) and not isinstance(self.hazard, Excitation):
+            return self.time_scale
+        return None
 
     @property
     def needs_quadrature(self) -> bool:

@@ -1,6 +1,7 @@
 """Short spellings of `MultiState` for one recurrent event, which takes its name from the data."""
 
 import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,8 @@ class _OneEvent(MultiState):
         for clock in clocks:
             clock.event = name
         slots, runs = np.arange(len(clocks)), np.ones((1, len(clocks)), bool)
-        return Wiring((name,), (), clocks, slots, 0 * slots, runs, np.zeros((1, 1), np.int32))
+        wiring = Wiring((name,), (), clocks, slots, 0 * slots, runs, np.zeros((1, 1), np.int32))
+        return replace(wiring, takes_any_name=name == UNNAMED_EVENT)
 
     def _refuse_several(self, data: EventData, commonest: int) -> None:
         rows, problems = data.rows, Problems(data.subjects)

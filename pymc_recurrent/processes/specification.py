@@ -140,9 +140,8 @@ def specify(process: Process, data: EventData) -> tuple[Specification, list[Tens
 
 def _check(specification: Specification, terms: list[Term]) -> None:
     specification.exciting()
-    for term in terms:
-        if term.kind == "count" and term.label is not None:
-            specification.event_named(term.label)
+    for name in {term.label for term in terms if term.kind == "count"} - {None}:
+        specification.event_named(name)
     if specification.frailty:
         specification.frailty.power_of(specification.wiring.events)
         if specification.frailty.population == "origin" and specification.wiring.rules:

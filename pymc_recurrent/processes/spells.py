@@ -11,7 +11,6 @@ from pymc_recurrent.data import EventData
 from pymc_recurrent.data.cells import as_number
 from pymc_recurrent.data.problems import Problems
 from pymc_recurrent.data.rows import NO_EVENT, changes, ranks
-from pymc_recurrent.hazards import Excitation
 from pymc_recurrent.processes.columns import Columns, scalar_terms, stacked
 from pymc_recurrent.processes.process import Process
 from pymc_recurrent.processes.replay import Replay, is_live, replay
@@ -158,9 +157,9 @@ def cut_into_spells(history: History, clock_index: int, problems: Problems) -> S
         # A clock's own event ends its period anyway.
         if term != Term("count") and not (term in read and history.columns.left_to_rules(term)):
             breaks |= changes(history.value(term, np.arange(len(rows))))
-    excited = isinstance(clock.hazard, Excitation)
-    if excited and clock.hazard.by is not None:  # type: ignore[attr-defined]
-        breaks |= np.roll(replayed.event == replayed.specification.event_named(clock.hazard.by), 1)  # type: ignore[attr-defined]
+    exciting = replayed.specification.exciting()[wiring.clock == clock_index]
+    if (exciting != wiring.event[wiring.clock == clock_index]).any() and exciting[0] >= 0:
+        breaks |= np.roll(replayed.event == exciting[0], 1)
 
     own = np.flatnonzero(wiring.clock[periods.slot] == clock_index).astype(np.int32)
     piece, bounds = (
@@ -179,7 +178,7 @@ def cut_into_spells(history: History, clock_index: int, problems: Problems) -> S
         history, terms, slot, period, row, last_row, start, stop, periods.zero[period], fired
     )
     spells = spells[(stop > start) | fired]
-    if excited:
+    if exciting[0] >= 0:
         latest = spells.latest_exciting()
         since = np.append(rows.stop[history.event_rows], 0.0)[latest]
         spells = replace(spells, zero=np.where(latest < 0, spells.start, since))

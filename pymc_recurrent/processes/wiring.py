@@ -21,7 +21,7 @@ def scale_of(clock: Clock) -> int:
     if isinstance(clock.hazard, Excitation) or (clock.hazard.ageless and not clock.delay):
         return CALENDAR
     scales = {"enabled": ENABLED, "gap": GAP, "calendar": CALENDAR}
-    return scales.get(clock.time_scale, ACCUMULATED)  # type: ignore[arg-type]
+    return scales.get(str(clock.time_scale), ACCUMULATED)
 
 
 @numba.njit(cache=True, inline="always")
@@ -68,6 +68,8 @@ class Wiring:
     rules : Rules, optional
     slots : dict
         The slot of each name that the rules use.
+    takes_any_name : bool
+        Its one event was to be named by data that had none.
     """
 
     events: tuple[str, ...]
@@ -80,6 +82,7 @@ class Wiring:
     initial: int = 0
     rules: Rules | None = None
     slots: dict[Any, int] = field(default_factory=dict)
+    takes_any_name: bool = False
 
     @property
     def scale(self) -> np.ndarray:
@@ -107,6 +110,8 @@ class Wiring:
     def match_events(self, names: tuple[str, ...]) -> np.ndarray:
         """Find the data's events among these. Events marked only as true match a sole one."""
         found = find(names, self.events)
+        if self.takes_any_name and len(names) == 1:
+            return np.zeros(1, np.int32)
         if names == (UNNAMED_EVENT,) and found[0] < 0:
             return find(["1"], self.events) if len(self.events) > 1 else np.zeros(1, np.int32)
         return found

@@ -1,5 +1,6 @@
 """Break tensor expressions into operations on single registers."""
 
+import math
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
@@ -194,7 +195,9 @@ class ScalarGraph:
 
     def _index(self, x: np.ndarray, indices: list[Any]) -> np.ndarray | None:
         """Index by constants now, and by anything else through a table of registers."""
-        offset, lengths, cuts = self.constant(0), [], []
+        offset = int(self.constant(0))
+        moving: list[int] = []
+        cuts: list[int | slice] = []
         for axis, index in enumerate(indices):
             if isinstance(index, slice):
                 ends = [index.start, index.stop, index.step]
@@ -207,22 +210,22 @@ class ScalarGraph:
             else:
                 length = self.constant(x.shape[axis])
                 position = self.node(Opcode.INDEX, self.registers(index), length)
-                if lengths:
+                if moving:
                     position = self.node(
                         Opcode.ADD, self.node(Opcode.MUL, offset, length), position
                     )
                 offset = position
-                lengths.append(sum(isinstance(cut, slice) for cut in cuts))
+                moving.append(sum(isinstance(cut, slice) for cut in cuts))
                 cuts.append(slice(None))
         x = np.asarray(x[tuple(cuts)])
-        if not lengths:
+        if not moving:
             return x
-        x = np.moveaxis(x, lengths, range(-len(lengths), 0))
+        x = np.moveaxis(x, moving, range(-len(moving), 0))
         gathered = [
             self.node(Opcode.GATHER, offset, self.constant(self.constant(table)[0]), reads=table)
-            for table in x.reshape(-1, np.prod(x.shape[-len(lengths) :]))
+            for table in x.reshape(-1, math.prod(x.shape[-len(moving) :]))
         ]
-        return np.reshape(gathered, x.shape[: -len(lengths)])
+        return np.reshape(gathered, x.shape[: -len(moving)])
 
     def _foreign(self, node: Apply, inputs: list[np.ndarray], fixed: list[Any]) -> list[np.ndarray]:
         """Leave an Op to its Python implementation."""

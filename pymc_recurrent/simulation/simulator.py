@@ -34,8 +34,8 @@ class Simulator:
         self._reads = [set(scalar_terms(clock.terms)) for clock in wiring.clocks]
         self._positions: dict[tuple[Term, Any], float] = {}
         repair = np.array([c.virtual_age.kind if c.virtual_age else 0 for c in wiring.clocks])
-        settings = (wiring.clock, wiring.event, wiring.scale, specification.exciting())
-        settings += (repair[wiring.clock], specification.power[wiring.event])
+        settings = [wiring.clock, wiring.event, wiring.scale, specification.exciting()]
+        settings += [repair[wiring.clock], specification.power[wiring.event]]
         ruled = wiring.rules is not None
         memory = np.zeros((len(wiring.clock), stepping.VALUES + ruled * len(self._terms)))
         memory[:, stepping.DELAY] = wiring.delay
@@ -104,7 +104,8 @@ class Simulator:
         )
         self._call(kernel.run_paths, engine, self.clocks, schedule, plan, out, *room)
         if out.report[kernel.SUBJECT] >= 0:
-            self._refuse(*out.report[: kernel.WHEN].astype(int), out.report[kernel.WHEN])
+            subject, slot, time = out.report[: kernel.TOTAL]
+            self._refuse(int(subject), int(slot), time)
         total = int(out.report[kernel.TOTAL])
         return out._replace(time=out.time[:total], event=out.event[:total], path=out.path[:total])
 
