@@ -59,6 +59,7 @@ def test_the_ages_of_each_time_scale(time_scale, delay, ages):
 def test_spells_show_states_and_terms():
     process = machine(scale=2 + pr.count("repair") + pr.last_gap())
     table = pr.spells(process, machine_path())
+    np.testing.assert_allclose(table["age_out"], [1.2, 0.8, 2.5, 0.6, 2.9])
     assert table["state"].tolist() == ["up", "down"] * 2 + ["up"]
     np.testing.assert_allclose(
         table[["count_repair", "last_gap"]][::2], [[0, 0], [1, 0.8], [2, 0.6]]

@@ -48,7 +48,7 @@ def plot_residuals(
     titles = [f"{names[k]}: {check}" for k in shown for check in ("gaps", "counts")]
     canvas = Canvas(titles, [""], backend, figure_kwargs, columns=2)
     times = np.linspace(0, fit.data.rows.stop.max(), POINTS)
-    observed, expected = expected_over_time(fit, times)
+    expected = expected_over_time(fit, times)
     for row, k in enumerate(shown):
         own = result["gap_event"].values == names[k]
         rescaled, censored = (
@@ -67,6 +67,8 @@ def plot_residuals(
             canvas.draw.line(x, edge, canvas[2 * row], color=GREY, width=1, linestyle="C1")
         canvas.label(2 * row, "Rescaled gap", "Cumulative hazard")
         canvas.band(2 * row + 1, 0, times, expected[:, :, k])
-        canvas.steps(2 * row + 1, times, observed[:, k], "B1")
-        canvas.label(2 * row + 1, with_unit("Time", fit.data), "Events, observed and expected")
+        happened = np.sort(result["gap_stop"].values[own][~censored])
+        so_far = np.minimum(np.arange(len(happened) + 2), len(happened))
+        canvas.steps(2 * row + 1, np.concatenate([[0], happened, times[-1:]]), so_far, "B1")
+        canvas.label(2 * row + 1, with_unit("Time", fit.data), "Total events")
     return canvas.finish(None)

@@ -131,8 +131,8 @@ def residuals_of(fit: Fit) -> xr.Dataset:
     )
 
 
-def expected_over_time(fit: Fit, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Give the events observed by each of some sorted times, and at each draw those expected."""
+def expected_over_time(fit: Fit, times: np.ndarray) -> np.ndarray:
+    """Give the events expected of all subjects together, by draw, sorted time and event."""
     specification, wiring = fit.specification, fit.specification.wiring
     timeline, kinds = Timeline.observed(specification, fit.data), len(wiring.events)
     rows, n = timeline.data.rows, len(fit.data.subjects)
@@ -140,11 +140,7 @@ def expected_over_time(fit: Fit, times: np.ndarray) -> tuple[np.ndarray, np.ndar
     row = rows.locate(subject, time)
     inside = (row >= 0) & (time < rows.stop[row])
     rows = rows.cut(row[inside], time[inside], NO_EVENT)
-    cell = np.searchsorted(times, rows.stop) * kinds
-
-    def accumulated(cells: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-        return np.bincount(cells.ravel(), weights, len(times) * kinds).reshape(-1, kinds).cumsum(0)
-
+    cell = (np.searchsorted(times, rows.stop)[:, None] * kinds + wiring.event).ravel()
     simulator, given_paths = (
         Simulator(timeline.with_rows(rows, open_rows=False)),
         Frailties(timeline),
@@ -156,5 +152,5 @@ def expected_over_time(fit: Fit, times: np.ndarray) -> tuple[np.ndarray, np.ndar
             :, 0, specification.power[wiring.event]
         ]
         exposures = simulator.exposures() * frailty[rows.subject]
-        expected.append(accumulated(cell[:, None] + wiring.event, exposures.ravel()))
-    return accumulated((cell + rows.event)[rows.event != NO_EVENT], None), np.stack(expected)
+        expected.append(np.bincount(cell, exposures.ravel(), len(times) * kinds))
+    return np.reshape(expected, (fit.size, len(times), kinds)).cumsum(1)

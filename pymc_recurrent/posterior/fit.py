@@ -9,8 +9,7 @@ import pymc as pm
 import pytensor
 import xarray as xr
 from pytensor.graph import ancestors
-from rich.console import Console
-from rich.progress import Progress
+from tqdm import tqdm
 
 from pymc_recurrent.data import DataError, EventData
 from pymc_recurrent.data.cells import positions, to_pandas
@@ -193,22 +192,9 @@ class Fit:
 
     def each(self, task: str) -> Iterator[tuple[int, list[np.ndarray]]]:
         """Go through the draws, with a progress bar if that takes long."""
-        progress = Progress(console=Console(stderr=True), transient=True)
-        bar, shown = progress.add_task(task, total=self.size), False
-        try:
-            for draw in range(self.size):
-                yield draw, self.values(draw)
-                progress.advance(bar)
-                if (
-                    self._progressbar
-                    and not shown
-                    and (progress.tasks[0].elapsed or 0) > QUIET_SECONDS
-                ):
-                    shown = True
-                    progress.start()
-        finally:
-            if shown:
-                progress.stop()
+        bar = {"delay": QUIET_SECONDS, "leave": False, "disable": not self._progressbar}
+        for draw in tqdm(range(self.size), task, unit="draw", **bar):
+            yield draw, self.values(draw)
 
     def check_size(self, numbers: int) -> None:
         """Refuse at once a result that would take too much memory, at `numbers` for each draw."""

@@ -9,7 +9,7 @@ from pymc_recurrent.data import DataError, EventData
 from pymc_recurrent.data.problems import Problems, listing, suggestion
 from pymc_recurrent.data.rows import NO_EVENT
 from pymc_recurrent.processes.specification import Specification
-from pymc_recurrent.processes.wiring import CALENDAR, Wiring, find
+from pymc_recurrent.processes.wiring import CALENDAR, Wiring, find, scale_of
 from pymc_recurrent.terms import terms_in
 
 
@@ -79,7 +79,9 @@ def entry_of(specification: Specification, data: EventData) -> Entry:
     remembers = np.array(
         [any(t.kind.startswith("last_") for t in terms_in(c.expressions())) for c in wiring.clocks]
     )
-    ages = (wiring.scale != CALENDAR) | (wiring.delay > 0)
+    ages = np.array([scale_of(clock) != CALENDAR or clock.delay > 0 for clock in wiring.clocks])[
+        wiring.clock
+    ]
     matters = (wiring.runs & ages).any(1) | remembers.any() | (wiring.rules is not None)
     unknown, start = np.isnan(data.enrolment.last_event), rows.start[rows.first]
     problems = Problems(data.subjects)

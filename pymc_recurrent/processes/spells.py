@@ -225,8 +225,9 @@ def spells(process: Process, data: EventData) -> pd.DataFrame:
     1        0  event    2.0   5.0     0.0      3.0   True
     2        0  event    5.0   6.0     0.0      1.0  False
     """
-    replayed = replay(specify(process, data)[0], data)
-    wiring, frames = replayed.specification.wiring, []
+    specification = specify(process, data)[0]
+    wiring, frames = replace(specification.wiring, true_ages=True), []
+    replayed = replay(replace(specification, wiring=wiring), data)
     for own in all_spells(replayed):
         table = {"subject": data.subjects[own.subject], "clock": np.array(wiring.events)[own.event]}
         table |= {

@@ -16,9 +16,10 @@ from pymc_recurrent.processes.rules import Rules
 ENABLED, GAP, CALENDAR, ACCUMULATED = range(4)
 
 
-def scale_of(clock: Clock) -> int:
+def scale_of(clock: Clock, true_ages: bool = False) -> int:
     """Say how a clock restarts. One whose hazard ignores its own age need never do so."""
-    if isinstance(clock.hazard, Excitation) or (clock.hazard.ageless and not clock.delay):
+    ageless = clock.hazard.ageless and not (clock.delay or true_ages)
+    if ageless or isinstance(clock.hazard, Excitation):
         return CALENDAR
     scales = {"enabled": ENABLED, "gap": GAP, "calendar": CALENDAR}
     return scales.get(str(clock.time_scale), ACCUMULATED)
@@ -70,6 +71,8 @@ class Wiring:
         The slot of each name that the rules use.
     takes_any_name : bool
         Its one event was to be named by data that had none.
+    true_ages : bool
+        Keep even the ages that no hazard reads, to show them.
     """
 
     events: tuple[str, ...]
@@ -83,11 +86,12 @@ class Wiring:
     rules: Rules | None = None
     slots: dict[Any, int] = field(default_factory=dict)
     takes_any_name: bool = False
+    true_ages: bool = False
 
     @property
     def scale(self) -> np.ndarray:
         """How each slot restarts."""
-        return np.array([scale_of(clock) for clock in self.clocks])[self.clock]
+        return np.array([scale_of(clock, self.true_ages) for clock in self.clocks])[self.clock]
 
     @property
     def delay(self) -> np.ndarray:
