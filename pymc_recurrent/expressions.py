@@ -12,10 +12,10 @@ from pytensor.compile.mode import Mode
 from pytensor.graph import Apply, Constant, Variable
 from pytensor.graph.traversal import toposort
 from pytensor.tensor import TensorVariable
-from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.elemwise import CAReduce, Elemwise
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor, indices_from_subtensor
 
-from pymc_recurrent.terms import Term, term_of
+from pymc_recurrent.terms import AGE, Term, term_of, terms_in
 
 type Expression = TensorVariable | float | np.ndarray | Sequence[float]
 
@@ -32,6 +32,8 @@ def as_parameter(value: Any, name: str, ndim: int = 0) -> TensorVariable:
     """Make a float64 expression for one subject at one moment, or say how to write one."""
     if isinstance(value, str):
         raise TypeError(f"{name} is the text {value!r}. For a covariate, write pr.col({value!r}).")
+    if isinstance(value, bool):
+        raise TypeError(f"{name} is {value}. To compare a term, write pt.eq(term, 1), not ==.")
     if isinstance(value, list | tuple) and any(isinstance(item, Variable) for item in value):
         value = pt.stack([as_parameter(item, name) for item in value])
     if not isinstance(value, Variable):
@@ -44,7 +46,24 @@ def as_parameter(value: Any, name: str, ndim: int = 0) -> TensorVariable:
             "For a value per subject or group, write u[pr.index('subject')] or "
             "u[pr.index('center')]."
         )
+    if any(map(_summarises_subjects, toposort([parameter]))):
+        raise ValueError(
+            f"{name} takes the mean, spread or extreme of a term, but a term is one subject's "
+            "value. To centre or scale a covariate, use numbers from your table, as in "
+            "pr.col('age') - df['age'].mean()."
+        )
     return parameter
+
+
+def _summarises_subjects(node: Apply) -> bool:
+    """Spot a reduction that was surely meant to run over subjects."""
+    if isinstance(node.op, CAReduce):
+        (x,) = node.inputs
+        return x.ndim == 0 and x.dtype != "bool" and any(t != AGE for t in terms_in([x]))
+    if isinstance(scalar_op(node.outputs[0]), ps.Sub | ps.TrueDiv):
+        term = term_of(node.inputs[0])
+        return term is not None and term.kind == "cols" and term in terms_in(node.inputs[1:])
+    return False
 
 
 def is_zero(expression: Variable) -> bool:

@@ -163,6 +163,13 @@ def test_a_zero_or_negative_intensity_gives_minus_infinity(mode):
     assert f([0.4, -0.2])[0] == pytest.approx(np.log(0.4 * 0.2) - 0.8)
 
 
+@pytest.mark.parametrize("log_hr", [np.nan, np.inf, 1 / pr.col("x")])
+@pytest.mark.parametrize("hazard", [pr.Exponential(rate=1), pr.Weibull(2, 3)])
+def test_an_undefined_constant_effect_gives_minus_infinity(hazard, log_hr):
+    graph = pr.path_loglikelihood(pr.GapTime(hazard, log_hr), times([2], 5).assign(x=0))
+    assert graph.eval() == graph.sum().eval() == -np.inf
+
+
 def test_spline_knots_never_move_with_the_data():
     frame = pr.load_data("cgd")
     full, alone = (pr.EventData.from_intervals(x) for x in (frame, frame[frame["id"] == 2]))

@@ -78,6 +78,10 @@ SAME = {
     "ISO text": lambda: read(
         with_times(lambda days: dates(days).dt.strftime("%Y-%m-%d")), unit="D"
     ),
+    "month names": lambda: read(with_times(lambda d: dates(d).dt.strftime("%d%b%Y")), unit="D"),
+    "invisible marks": lambda: read(
+        CLEAN.assign(event=["a b", "a\u00a0 b", "", None, "a b\u200b", "a b"])
+    ),
     "time zones": lambda: read(with_times(instants), unit="D"),
     "ISO text with offsets": lambda: read(
         with_times(lambda d: instants(d).map(dt.datetime.isoformat)), unit="D"
@@ -112,6 +116,12 @@ SAME = {
     "measurements": lambda: read(CLEAN.drop(columns="x")).with_measurements(
         SUBJECTS.assign(time=0)
     ),
+    "float32": lambda: read(
+        with_times(lambda t: t + 0.1).astype({"stop": "float32"}), last_event="start"
+    ),
+    "lists of times": lambda: pr.EventData.from_times(
+        pd.Series({1: [2, 5], 2: [], 10: [4, 6]}), SUBJECTS.set_index("id")["end"]
+    ).with_measurements(SUBJECTS.assign(time=0)),
     "to_frame": lambda: read(read(CLEAN).to_frame()),
 }
 
@@ -198,6 +208,13 @@ def test_text_covariates_work_through_index(kind):
     np.testing.assert_allclose(loglik(process, data), EXPECTED)
 
 
+def test_labels_that_look_alike_are_refused_unless_declared():
+    frame = CLEAN.assign(type=CLEAN["id"].map({1: "AA", 2: "Aa", 10: "AA"}))
+    with pytest.raises(pr.DataError, match="Subject 2 has type 'Aa', but others have 'AA'"):
+        read(frame).coords("type")
+    assert read(frame.astype({"type": "category"})).coords("type")["type"] == ["AA", "Aa"]
+
+
 def test_measurements_are_carried_forward_as_in_tmerge():
     visits = pd.DataFrame(
         {"id": [1, 1, 1, 1, 10], "time": [3, 5, 7, 20, -1], "x": [1, 2, None, 9, 4]}
@@ -211,7 +228,9 @@ def test_measurements_are_carried_forward_as_in_tmerge():
 def test_to_frame_keeps_states_and_history_at_entry():
     frame = table("rhDNase_states.csv").assign(before=1, planned=400)
     options = {"last_event": "start", "prior_events": "before", "follow_up": "planned"}
-    first = read(frame.drop(columns=[]), state="state", **options).to_frame()
+    first = read(frame, state="state", **options).to_frame()
+    pd.testing.assert_frame_equal(read(first).to_frame(), first, check_like=True)
+    first.attrs = {}
     options = {name: name for name in options}
     pd.testing.assert_frame_equal(
         read(first, state="state", **options).to_frame(), first, check_like=True
@@ -237,6 +256,24 @@ def test_one_row_per_possible_transition_and_a_log_of_states():
     expected = loglik(process_of(case), data_of(case))
     for data in (pr.EventData.from_transitions(long), pr.EventData.from_states(log)):
         np.testing.assert_allclose(loglik(process_of(case), data), expected)
+
+
+def test_a_closing_row_ends_a_log_of_states_before_the_end():
+    log = pd.DataFrame({"id": [1, 1, 2], "time": [0, 3, 0], "state": "up"})
+    assert pr.EventData.from_states(log, end=10).to_frame()["stop"].tolist() == [3, 10]
+
+
+def test_a_column_of_the_processs_own_states_is_never_ignored():
+    unit = pr.Exponential(rate=1)
+    frame = CLEAN[3:4].assign(state="Ill")
+    assert loglik(illness_death(unit, unit, unit), read(frame)) == -7
+    assert loglik(illness_death(unit, unit, unit), read(frame.assign(state="Ohio"))) == -14
+
+
+@pytest.mark.parametrize("value", [[1, 2, 3], {1: 5, 2: 6, 10: 7}])
+def test_assign_refuses_values_that_it_cannot_align(value):
+    with pytest.raises(TypeError, match="subjects="):
+        read(CLEAN).assign(x=value)
 
 
 def test_a_planned_end_after_a_death_is_not_time_at_risk():

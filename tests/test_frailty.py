@@ -192,6 +192,12 @@ def test_index_follows_the_models_coordinate():
         pr.path_loglikelihood(process, nested(4, 3, 1))
 
 
+def test_index_refuses_a_variable_along_other_labels():
+    with pm.Model(coords={"site": [1, 0]}), pytest.raises(ValueError, match="dim='site'"):
+        log_hr = (2 * pm.Normal("u", dims="site"))[pr.index("centre")]
+        pr.path_loglikelihood(pr.GapTime(pr.Exponential(rate=1), log_hr), nested(4, 2, 1))
+
+
 def test_new_labels_are_refused_or_sampled():
     data, new = nested(4, 2, 1), pd.DataFrame({"centre": [0, 7, 8, 9]})
     with pm.Model(coords=data.coords("centre")):

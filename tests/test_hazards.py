@@ -258,10 +258,15 @@ def test_a_pymc_distribution_takes_terms_and_invalid_values(mode):
         (lambda: pr.GapTime(0.3), "Exponential"),
         (lambda: pr.Exponential(0.3), "positional"),
         (lambda: pr.Weibull(2, np.ones((5, 2)) @ pt.dvector()), r"pr\.cols"),
+        (lambda: pr.Weibull(2, pr.col("x") - pr.col("x").mean()), "one subject's"),
+        (lambda: pr.Weibull(2, pr.col("x") / (2 * pr.col("x")).std()), "one subject's"),
+        (lambda: pr.Weibull(2, pr.count() / pr.count().max()), "one subject's"),
+        (lambda: pr.Weibull(2, ((x := pr.cols(["a", "b"])) - x.mean(0)).sum()), "one subject's"),
+        (lambda: pr.GapTime(pr.Weibull(2, 1), pr.col("x") == 1), r"pt\.eq"),
         (lambda: pr.Weibull(2, "age"), r"pr\.col\('age'\)"),
         (lambda: pr.PiecewiseConstant([1, 2], [1, 2]), "needs 3 values"),
         (lambda: pr.Spline(np.ones(5), [0, 2, 1]), "increasing"),
-        (lambda: pr.Excitation(1, pr.count()) and pr.Hawkes(1, 1, pr.count()), "constant"),
+        (lambda: pr.Hawkes(1, 1, pr.count()), "constant"),
     ],
 )
 def test_misuse_is_refused_with_the_spelling_that_works(build, message):

@@ -112,6 +112,27 @@ def test_forecasts_remember_counts_excitation_and_virtual_age():
     )
 
 
+@pytest.mark.parametrize("hazard", [rate(1), pr.Weibull(1, 1)])
+def test_predictions_follow_measurements_from_the_end_of_the_record(hazard):
+    readings = pd.DataFrame({"id": 0, "time": [0, 5, 6], "x": [0.1, 0.2, 0.7]})
+    data = (
+        times([1], 5)
+        .with_measurements(readings)
+        .with_measurements(readings.rename(columns={"x": "y"}))
+    )
+    fit = fixed_model(pr.GapTime(hazard, pt.log(pr.col("x"))), data)
+    ahead = pr.forecast(horizon=[1, 2], **fit).squeeze()
+    np.testing.assert_allclose(ahead["expected_count"], [0.2, 0.9], atol=0.01)
+    np.testing.assert_allclose(ahead["probability"], -np.expm1([-0.2, -0.9]), atol=0.01)
+    assert pr.mean_cumulative(times=7, **fit).item() == pytest.approx(1.4, abs=0.015)
+
+
+def test_a_misspelt_scenario_is_noticed():
+    fit = fixed_model(pr.GapTime(rate(1), pr.col("treat")), data := windows(2, 1, treat=0))
+    with pytest.warns(UserWarning, match="Did you mean 'treat'"):
+        pr.mean_cumulative(times=1, data=data.assign(Treat=1), **fit)
+
+
 def test_forecasts_use_the_learned_frailty():
     fit = fixed_model(
         pr.GapTime(rate(0.5), frailty=pr.GammaFrailty(1)), times([1, 2], 2), draws=1000

@@ -12,6 +12,8 @@ import pandas as pd
 
 from pymc_recurrent.data.problems import DataError, show, suggestion
 
+INVISIBLE = "\u200b\u200e\u200f\u2060\ufeff"
+
 
 def to_pandas(table: Any) -> pd.DataFrame:
     """Copy any table that narwhals reads, or a mapping of columns, into pandas."""
@@ -46,7 +48,7 @@ def tidy(cell: Any) -> Any:
     """Strip text and unify its accents, make whole numbers integers, and blanks None."""
     cell = cell.item() if isinstance(cell, np.number | np.bool_ | np.str_) else cell
     if isinstance(cell, str):
-        return unicodedata.normalize("NFC", cell.strip()) or None
+        return unicodedata.normalize("NFC", cell.strip().strip(INVISIBLE).strip()) or None
     if isinstance(cell, float) and cell.is_integer():
         return int(cell)
     return None if pd.isna(cell) is True else cell
@@ -117,7 +119,13 @@ def name_key(name: Any) -> str:
     number = as_number(name)
     if np.isfinite(number):
         return str(tidy(number))
-    return "" if name is None else str(name).casefold()
+    return "" if name is None else look_of(name)
+
+
+def look_of(label: Any) -> str:
+    """Drop what a reader would overlook in a label: case, width, spacing and invisible marks."""
+    text = unicodedata.normalize("NFKC", str(label))
+    return " ".join("".join(c for c in text if unicodedata.category(c) != "Cf").split()).casefold()
 
 
 def positions(labels: Iterable[Any], among: Iterable[Any]) -> np.ndarray:

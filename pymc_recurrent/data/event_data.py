@@ -1,5 +1,6 @@
 """The observed paths of many subjects."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self, Unpack
 
@@ -8,6 +9,7 @@ import pandas as pd
 
 from pymc_recurrent.data import intervals, logs
 from pymc_recurrent.data.covariates import Covariates
+from pymc_recurrent.data.frames import remembered_options, to_frame
 from pymc_recurrent.data.html import html_table
 from pymc_recurrent.data.measurements import join_measurements
 from pymc_recurrent.data.problems import Problems, listing
@@ -104,8 +106,9 @@ class EventData:
         >>> pr.EventData.from_intervals(pr.load_data("bosms3"), state="state").states
         ('bos', 'well')
         """
-        columns = subject, start, stop, event, state
-        return cls(**intervals.read_intervals(df, columns, subjects, options))
+        known_state, known = remembered_options(df)
+        columns = subject, start, stop, event, state or known_state
+        return cls(**intervals.read_intervals(df, columns, subjects, known | options))
 
     @classmethod
     def from_events(
@@ -288,7 +291,8 @@ class EventData:
         """Add covariates measured at their own times, each carried forward until the next.
 
         As in R's ``tmerge``, a value measured at the time of an event applies only after it.
-        Before its first measurement a covariate keeps any value that it had, or is missing.
+        Before its first measurement a covariate keeps any value that it had, or is missing. Values
+        from the end of a record onwards are kept for predictions.
 
         Parameters
         ----------
@@ -323,7 +327,12 @@ class EventData:
         >>> scenario = data.assign(treat=1, decades=lambda table: table["age"] / 10)
         """
         for name, value in values.items():
-            if not callable(value) and np.ndim(value):
+            if name == self.covariates.subject_column or (name == "state" and self.states):
+                raise ValueError(
+                    f"{name!r} is not a covariate. For other subjects or first states, pass a "
+                    "prediction a table with that column as data=."
+                )
+            if not callable(value) and (np.ndim(value) or isinstance(value, Mapping)):
                 raise TypeError(
                     f"{name} must be one value or a function of the covariates, because the order "
                     "of an array's rows cannot be checked. Join a table by id with subjects=."
@@ -346,14 +355,15 @@ class EventData:
         """
         if column in ("subject", self.covariates.subject_column):
             return self.rows.subject, self.subjects
-        codes, labels = self.covariates.labels(column, self.subjects)
-        return codes[self.rows.record], labels
+        return self.covariates.labels(column, self.rows, self.subjects)
 
     def groups(self, by: str | None) -> tuple[np.ndarray, np.ndarray]:
         """Give each subject's position among the labels of `by`, and the labels.
 
         :meta private:
         """
+        if not isinstance(by, str | None):
+            raise TypeError("by= takes one column. To cross two, add their pair with assign().")
         if by is None:
             return np.zeros(len(self.subjects), np.int64), np.zeros(1)
         codes, labels = self.labels(by)
@@ -388,32 +398,15 @@ class EventData:
         """Give one row per (start, stop], as `from_intervals` reads it.
 
         Where they were given, ``state``, ``last_event``, ``prior_events`` and ``follow_up`` are
-        columns of those names.
+        columns of those names. The frame's ``attrs`` tell `from_intervals` of those that affect the
+        likelihood. A file loses them, so name the columns when you read one back.
 
         Examples
         --------
         >>> pr.EventData.from_intervals(pr.load_data("valveSeat")).to_frame().shape
         (89, 4)
         """
-        rows, enrolment = self.rows, self.enrolment
-        columns: dict[str, Any] = {
-            "id": self.subjects[rows.subject],
-            "start": rows.start,
-            "stop": rows.stop,
-            "event": pd.Series([*self.events, None]).array[rows.event],
-        }
-        if self.states:
-            columns["state"] = pd.Series(self.states).array[rows.state]
-        frame = self.covariates.frame.iloc[rows.record].reset_index(drop=True)
-        columns |= {f"{k}_covariate" if k in columns else k: v for k, v in frame.items()}
-        late = rows.start[rows.first] > 0
-        if (np.isfinite(enrolment.last_event) & (late | (enrolment.last_event != 0))).any():
-            columns["last_event"] = enrolment.last_event[rows.subject]
-        for event, counts in enrolment.prior_events.items():
-            columns[f"prior_{event or 'events'}"] = counts[rows.subject]
-        if np.isfinite(enrolment.follow_up).any():
-            columns["follow_up"] = enrolment.follow_up[rows.subject]
-        return pd.DataFrame(columns)
+        return to_frame(self)
 
     def _summary(self) -> list[list[str]]:
         rows = self.rows

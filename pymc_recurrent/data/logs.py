@@ -164,6 +164,9 @@ def _check_log_of_events_alone(reading: Reading, subjects: Any, end: Any) -> Non
 
 def read_times(times: Any, end: Any, events: Any, options: Options) -> dict[str, Any]:
     """Read one subject's event times, or a mapping from subjects to theirs."""
+    if isinstance(times, pd.Series | list | tuple) and len(times) and all(map(np.ndim, times)):
+        times = dict(times.items() if isinstance(times, pd.Series) else enumerate(times))
+    end = end.to_dict() if isinstance(end, pd.Series) else end
     if not isinstance(times, Mapping):
         times, events = {0: times}, {0: events}
     ends = end if isinstance(end, Mapping) else dict.fromkeys(times, end)
@@ -230,7 +233,8 @@ def read_states(
         lambda i: f"has a row at time {begin[i]}, after its end at {ends[who[i]]}",
         "Correct the time or the end, or delete the row.",
     )
-    stop = np.where(is_last, np.fmax(ends[who], begin), np.roll(begin, -1))
+    closes = ~changes(who) & ~changes(source)
+    stop = np.where(is_last, np.where(closes, begin, np.fmax(ends[who], begin)), np.roll(begin, -1))
     target = np.where(is_last, source, np.roll(source, -1))
     moves = source != target
     pairs, pair = np.unique(np.stack([source, target], 1)[moves], axis=0, return_inverse=True)

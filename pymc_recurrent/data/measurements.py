@@ -52,6 +52,8 @@ def join_measurements(
         )
     table.problems.raise_if_any()
 
+    last_stop = rows.stop[rows.last]
+    rows = covariates.continued(rows, np.full(len(subjects), np.inf))
     cuts = order[changes(timeline_key(who[order], times[order]))]
     row = rows.locate(who[cuts], times[cuts])
     inside = (row >= 0) & (times[cuts] < rows.stop[row])
@@ -72,7 +74,8 @@ def join_measurements(
         frame[name] = pd.concat([values, *baseline])
     unclear = {name: who for name, who in covariates.unclear.items() if name not in given}
     rows = replace(rows, record=np.arange(len(rows), dtype=np.int32))
-    return rows, replace(covariates, frame=frame, unclear=unclear)
+    later = rows.stop > last_stop[rows.subject]
+    return rows[~later], replace(covariates, frame=frame, unclear=unclear, later=rows[later])
 
 
 def _snap(times: np.ndarray, who: np.ndarray, rows: Rows) -> np.ndarray:

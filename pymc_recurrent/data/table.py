@@ -10,6 +10,7 @@ from pymc_recurrent.data.cells import (
     distinct,
     get_column,
     is_blank,
+    look_of,
     name_key,
     positions,
     read_labels,
@@ -121,7 +122,7 @@ class Table:
         keys: list[str | None] = []
         for cell in cells:
             key = name_key(cell)
-            text = str(cell) if str(cell).casefold() == key else key
+            text = str(cell) if look_of(cell) == key else key
             text = rename.get(key, text)
             keys.append(None if key in skip else name_key(text))
             if key not in skip:

@@ -12,7 +12,10 @@ from pymc_recurrent.data.cells import as_number, distinct, has_decimal_comma, re
 from pymc_recurrent.data.problems import DataError, show
 from pymc_recurrent.data.table import Table
 
-ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
+# Dates that can be read only one way: with the year first, or with the month's name.
+CLEAR_DATE = re.compile(
+    r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[- ]?[A-Za-z]{3,9}[- ]?\d{4})([T ]\d\d:\d\d.*)?"
+)
 OTHER_DATE = re.compile(r"\d{1,4}[-/. ]\w{1,9}[-/. ]\d{1,4}.*")
 DAYS_IN = {"y": 365.25, "year": 365.25, "years": 365.25, "month": 30.4375, "months": 30.4375}
 REMEDIES = {
@@ -38,7 +41,7 @@ class Moments:
 
 
 def _read_cell(cell: Any) -> Any:
-    if isinstance(cell, dt.date | np.datetime64) or ISO_DATE.fullmatch(str(cell)):
+    if isinstance(cell, dt.date | np.datetime64) or CLEAR_DATE.fullmatch(str(cell)):
         return pd.to_datetime(cell, errors="coerce")
     if isinstance(cell, dt.timedelta | np.timedelta64):
         return pd.Timedelta(cell)
@@ -56,7 +59,7 @@ def _kind(moment: Any) -> str:
 def _fault(cell: Any) -> str:
     if has_decimal_comma(cell):
         return "decimal comma"
-    other = OTHER_DATE.fullmatch(str(cell)) and not ISO_DATE.fullmatch(str(cell))
+    other = OTHER_DATE.fullmatch(str(cell)) and not CLEAR_DATE.fullmatch(str(cell))
     return "ambiguous date" if other else "unreadable time"
 
 
@@ -71,6 +74,9 @@ def _from_pandas(column: pd.Series) -> Moments:
 def read_moments(table: Table, name: Any) -> Moments:
     """Read a column of times. Cells that cannot be read are noted in the table's problems."""
     column = table.column(name)
+    if column.dtype == np.float32:
+        # Through its shortest decimal, so that 0.1 is the 0.1 of the other columns.
+        return Moments(column.to_numpy().astype(str).astype(np.float64))
     if pd.api.types.is_numeric_dtype(column.dtype):
         return Moments(read_numbers(column)[0])
     if column.dtype.kind in "mM" and not isinstance(column.dtype, pd.ArrowDtype):
@@ -120,6 +126,8 @@ def _unit_length(unit: str | None) -> np.timedelta64:
             "The times are dates or durations, so say what one unit of time is: "
             'unit="D", "h", "W" or "years", for example.'
         )
+    if unit == "M":
+        raise DataError('unit="M" is ambiguous. Write "months" or "min".')
     days = DAYS_IN.get(unit.casefold())
     length = pd.Timedelta(days=days) if days else pd.Timedelta(1, "D" if unit == "d" else unit)
     return length.to_timedelta64()

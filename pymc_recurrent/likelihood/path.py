@@ -63,8 +63,9 @@ class _Sums:
     def _add(self, by_subject: list[Part], totals: list[Part], power: int) -> None:
         (n,) = self.by_subject.type.shape
         for part, total in zip(by_subject, totals, strict=True):
-            self.by_subject += add_up(part.log_hazard, part.subject, n)
-            self.total += pt.sum(total.log_hazard)
+            # Guarded one by one, or the compiler would cancel inf against an equal integral.
+            self.by_subject += add_up(finite_or_impossible(part.log_hazard), part.subject, n)
+            self.total += finite_or_impossible(pt.sum(total.log_hazard))
             if part.integral is None:
                 continue
             if power == NOT_FRAIL:

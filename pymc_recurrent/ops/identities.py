@@ -65,6 +65,7 @@ class Transparent(_Identity):
 
 def finite_or_impossible(value: TensorVariable) -> TensorVariable:
     """Turn NaN and inf into -inf, without adding a test to every term of the gradient."""
+    value = pt.as_tensor_variable(value)
     return Transparent()(pt.switch(value < np.inf, value, -np.inf), value)
 
 

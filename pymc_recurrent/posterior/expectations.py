@@ -40,7 +40,9 @@ class Expectations:
         self._specification = specification = timeline.specification
         self.frailties, self._simulator = Frailties(timeline), Simulator(timeline)
         self._work, self._exact = 0.0, None
-        form = closed_form(specification)
+        self._forced = each_frailty and len(timeline.open_rows) == len(group)
+        # A closed form holds a row for each subject and time.
+        form = closed_form(specification) if len(group) * len(times) <= MOST_PATHS else None
         if form == "poisson" or (form and (each_frailty or not specification.frailty)):
             self._exact = ClosedForm(timeline, self._grid, group, probability=each_frailty)
 
@@ -91,7 +93,7 @@ class Expectations:
         else:
             seed = rng.integers(2**63, dtype=np.uint64)
             prediction = self._simulated(
-                values, Plan(seed, n_paths, multiplier, True, self._each_frailty, 2**62)
+                values, Plan(seed, n_paths, multiplier, True, self._forced, 2**62)
             )
         return [getattr(prediction, field)[:, self._order].swapaxes(1, 2) for field in fields]
 

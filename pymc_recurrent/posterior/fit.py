@@ -1,6 +1,8 @@
 """A path of a model, together with draws of the model's variables."""
 
+import warnings
 from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
 from typing import Any, TypedDict
 
 import numpy as np
@@ -77,6 +79,19 @@ def _new_subjects(table: Any, specification: Specification, fitted: EventData) -
     return EventData.from_intervals(frame.join(blank), subject, " start", " stop", " event", state)
 
 
+def _warn_of_misspelt_columns(data: EventData, fitted: EventData) -> None:
+    known = {str(name).casefold(): name for name in fitted.covariates.frame}
+    for name in data.covariates.frame.columns.difference(
+        fitted.covariates.frame.columns, sort=False
+    ):
+        for nearest in get_close_matches(str(name).casefold(), known, n=1, cutoff=0.75):
+            warnings.warn(
+                f"The scenario sets {name!r}, which the model never reads. "
+                f"Did you mean {known[nearest]!r}?",
+                stacklevel=4,
+            )
+
+
 class Fit:
     """Evaluates the inputs of a path's specification at each draw.
 
@@ -112,10 +127,16 @@ class Fit:
         if data is not None:
             is_table = not isinstance(data, EventData)
             self.data = _new_subjects(data, self.specification, self.data) if is_table else data
+            if self.data.rows is self.fitted.rows:
+                _warn_of_misspelt_columns(self.data, self.fitted)
         groups = [name for name in ([group] if group else ["posterior", "prior"]) if name in idata]
         if not groups:
-            raise ValueError(f"idata has no {group or 'posterior or prior'} group.")
-        self._samples = _thinned(idata[groups[0]].to_dataset(), draws)
+            raise ValueError(
+                f"idata has no {group or 'posterior or prior'} group. Pass the whole DataTree."
+            )
+        samples = idata[groups[0]].to_dataset()
+        samples = samples.expand_dims([dim for dim in ("chain", "draw") if dim not in samples.dims])
+        self._samples = _thinned(samples, draws)
         self.shape = self._samples.sizes["chain"], self._samples.sizes["draw"]
         self.size, self._progressbar = self.shape[0] * self.shape[1], progressbar
         self._seed = int(

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pymc_recurrent.data import DataError, EventData
+from pymc_recurrent.data.cells import read_labels
 from pymc_recurrent.data.problems import Problems, listing, suggestion
 from pymc_recurrent.data.rows import NO_EVENT
 from pymc_recurrent.processes.specification import Specification
@@ -23,9 +24,16 @@ class Entry(NamedTuple):
 
 def recorded_states(wiring: Wiring, data: EventData) -> np.ndarray | None:
     """Give the state that the data record in each row, if the process uses them."""
-    if not (wiring.states and data.states) or wiring.rules:
+    if wiring.rules or not wiring.states:
         return None
     rows, problems = data.rows, Problems(data.subjects)
+    if not data.states:
+        # A column of that name is a covariate, unless it holds just this process's states.
+        if "state" not in data.covariates.frame or "state" in data.covariates.unclear:
+            return None
+        codes, labels = read_labels(data.covariates.frame["state"])
+        state = np.append(find(labels, wiring.states), np.int32(-1))[codes][rows.record]
+        return state if (state >= 0).all() else None
     state = find(data.states, wiring.states)[rows.state]
     problems.add(
         "unknown state",

@@ -11,7 +11,7 @@ from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph import Constant, Variable, ancestors
 from pytensor.tensor import TensorVariable
 
-from pymc_recurrent.expressions import UNCOMPILED, dependents, substitute
+from pymc_recurrent.expressions import UNCOMPILED, dependents, scalar_op, substitute
 from pymc_recurrent.terms import term_of
 
 PROBES = 4
@@ -50,6 +50,20 @@ def with_known_shape(variable: TensorVariable) -> TensorVariable:
         return variable
     shape = [n or _length(variable, axis) for axis, n in enumerate(variable.type.shape)]
     return pt.specify_shape(variable, shape)
+
+
+def declared_dims(variable: Variable, axis: int) -> set[str]:
+    """Find the dims that the model in context gives to one axis of an elementwise expression."""
+    model = pm.Model.get_context(error_if_none=False)
+    if model is None or variable.type.broadcastable[axis]:
+        return set()
+    if (
+        model.named_vars.get(variable.name) is variable
+        and variable.name in model.named_vars_to_dims
+    ):
+        return {model.named_vars_to_dims[variable.name][axis]} - {None}
+    parts = variable.owner.inputs if scalar_op(variable) else ()
+    return set().union(*(declared_dims(part, axis) for part in parts))
 
 
 class Probes(NamedTuple):

@@ -17,7 +17,13 @@ from pymc_recurrent.hazards import Custom, Excitation
 from pymc_recurrent.lifting import unroll_products
 from pymc_recurrent.processes.clock import Clock
 from pymc_recurrent.processes.frailty import NOT_FRAIL, Frailty
-from pymc_recurrent.processes.inputs import Probes, model_inputs, probe, with_known_shape
+from pymc_recurrent.processes.inputs import (
+    Probes,
+    declared_dims,
+    model_inputs,
+    probe,
+    with_known_shape,
+)
 from pymc_recurrent.processes.process import Process
 from pymc_recurrent.processes.wiring import Wiring, find
 from pymc_recurrent.terms import Term, model_levels, term_of, terms_in
@@ -135,7 +141,20 @@ def specify(process: Process, data: EventData) -> tuple[Specification, list[Tens
         probe(values) if any(map(_is_probed, wiring.clocks)) else Probes([], []),
     )
     _check(specification, terms)
+    for table, axis, index in lookups(expressions):
+        if term := term_of(index):
+            _check_dims(term, specification.levels.get(term), declared_dims(table, axis))
     return specification, values
+
+
+def _check_dims(term: Term, levels: tuple[Any, ...] | None, dims: set[str]) -> None:
+    for dim in dims - {term.dim} if levels else ():
+        if model_levels(dim) not in (None, levels):
+            raise ValueError(
+                f"{term} indexes a variable along {dim!r}, whose labels are not those that it "
+                f"counts among. If they are values of that column, write "
+                f"pr.index({term.label!r}, dim={dim!r})."
+            )
 
 
 def _check(specification: Specification, terms: list[Term]) -> None:

@@ -43,10 +43,11 @@ class Timeline:
     def afresh(cls, specification: Specification, data: EventData) -> Self:
         """Open all time at risk. A record that ended early runs on to its planned end."""
         entry, rows = entry_of(specification, data), data.rows
-        windows = rows.windows(data.covariates.breaks(rows))
-        stop = windows.stop.copy()
-        stop[windows.last] = _planned_ends(specification, data)
-        return cls._of(specification, data, replace(windows, stop=stop), entry)
+        ends = _planned_ends(specification, data)
+        if (ends > rows.stop[rows.last]).any():
+            rows = data.covariates.continued(rows, ends)
+            rows = rows[(rows.stop > rows.start) | changes(rows.subject)]
+        return cls._of(specification, data, rows.windows(data.covariates.breaks(rows)), entry)
 
     @classmethod
     def from_origin(cls, specification: Specification, data: EventData, end: float) -> Self:
@@ -54,7 +55,8 @@ class Timeline:
         rows, n, wiring = data.rows, len(data.subjects), specification.wiring
         late = rows.start[rows.first] > 0
         blank = replace(data.enrolment, last_event=np.zeros(n), prior_events={})
-        data = replace(data, enrolment=blank)
+        rows = data.covariates.continued(rows, np.maximum(end, rows.stop[rows.last]))
+        data = replace(data, rows=rows, enrolment=blank)
         entry, columns = entry_of(specification, data), Columns(specification, data)
         if wiring.initial >= 0:
             entry = entry._replace(
@@ -71,13 +73,12 @@ class Timeline:
         return cls._of(specification, data, rows, entry)
 
     def extended(self, horizon: float) -> Self:
-        """Add one open row after each subject's last, with the same covariates."""
-        rows = self.data.rows
-        rows = rows[np.sort(np.append(np.arange(len(rows)), rows.last))]
-        last = rows.last
-        rows.start[last], rows.event[last] = rows.stop[last], NO_EVENT
-        rows.stop[last] += horizon
-        return replace(self, data=replace(self.data, rows=rows), split=last)
+        """Open the `horizon` after each subject's last row."""
+        observed = self.data.rows
+        rows = self.data.covariates.continued(observed, observed.stop[observed.last] + horizon)
+        return replace(
+            self, data=replace(self.data, rows=rows), split=rows.first + np.diff(observed.offsets)
+        )
 
     def with_rows(self, rows: Rows, *, open_rows: bool) -> Self:
         """Put other rows in, all open or all observed."""
