@@ -33,7 +33,7 @@ def cgd_from_import():
         with tempfile.TemporaryDirectory() as cache:
             return run(name, PYTENSOR_FLAGS=f"base_compiledir={cache}", NUMBA_CACHE_DIR=cache)
 
-    warm = np.array([[run("ours"), run("by hand")] for _ in range(6)])[1:]
+    warm = np.array([[run("ours"), run("by hand")] for _ in range(4)])[1:]
     report("cgd, import to 4 chains, warm cache", "PyMC by hand", *warm.T, "at least 0.77")
     report("cgd, import to 4 chains, cold cache", "PyMC by hand", cold("ours"), cold("by hand"), "")
 

@@ -124,7 +124,7 @@ def ten_million():
             map(float, subprocess.check_output([sys.executable, __file__, str(spells)]).split())
         )
 
-    small, large = np.array([[measure(10**6), measure(10**7)] for _ in range(4)])[1:].transpose(
+    small, large = np.array([[measure(10**6), measure(10**7)] for _ in range(3)])[1:].transpose(
         1, 2, 0
     )
     baseline = f"10 million, which peaks at {large[1].max():.1f} GiB"

@@ -4,20 +4,21 @@ import logging
 import os
 import re
 import shutil
+import subprocess
 import tempfile
 from pathlib import Path
 
 import numpy as np
 from timing import gradient_function, report, seconds
 
-STEPS, DRAWS, ROUNDS = 500, 2, 7
+STEPS, DRAWS, ROUNDS = 500, 3, 5
 
 
 def compare(workload, model, x, who, log_age, fired):
     if "CMDSTAN" not in os.environ:
         print(f"| {workload} | Stan | | not run: set CMDSTAN | | 7 |")
         return
-    from cmdstanpy import CmdStanModel
+    from cmdstanpy import CmdStanModel, write_stan_json
 
     logging.getLogger("cmdstanpy").disabled = True
     data = {"n": len(x), "m": len(who), "x": x, "who": who + 1, "log_age": log_age}
@@ -44,22 +45,22 @@ def compare(workload, model, x, who, log_age, fired):
         }
         np.testing.assert_allclose(model.compile_dlogp()(values), theirs, rtol=1e-7, atol=1e-7)
 
+        write_stan_json(f"{folder}/data.json", data)
+        write_stan_json(f"{folder}/init.json", point)
+
         def leapfrog():
             # A tiny step makes every trajectory reach the greatest depth.
-            settings = {
-                "step_size": 1e-6,
-                "max_treedepth": 9,
-                "adapt_engaged": False,
-                "iter_warmup": 0,
-            }
-            fit = program.sample(
-                data, chains=1, inits=point, iter_sampling=DRAWS, show_progress=False, **settings
+            arguments = (
+                f"sample num_samples={DRAWS} num_warmup=0 adapt engaged=0 algorithm=hmc engine=nuts "
+                "max_depth=9 stepsize=1e-6 data file=data.json init=init.json"
             )
-            printed = Path(fit.runset.csv_files[0]).read_text()
-            return (
-                float(re.search(r"(\S+) seconds \(Sampling", printed)[1])
-                / fit.method_variables()["n_leapfrog__"].sum()
+            subprocess.run(
+                [program.exe_file, *arguments.split()], cwd=folder, check=True, capture_output=True
             )
+            text = Path(folder, "output.csv").read_text()
+            header, *rows = (line.split(",") for line in text.splitlines() if line[:1] not in "#")
+            steps = sum(float(row[header.index("n_leapfrog__")]) for row in rows)
+            return float(re.search(r" ([\d.]+) seconds \(Sampling", text)[1]) / steps
 
         ours = gradient_function(model)
         ours()

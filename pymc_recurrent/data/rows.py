@@ -96,9 +96,10 @@ class Rows:
 
     def cut(self, row: np.ndarray, time: np.ndarray, event: np.ndarray | int) -> Self:
         """End a piece of each given row at `time` with `event`. The cuts must be in order."""
-        source, start, stop, position = _cut(self.start, self.stop, row, time)
+        sizes, start, stop, position = _cut(self.start, self.stop, row, time)
         kept = {
-            name: getattr(self, name)[source] for name in ("subject", "event", "state", "record")
+            name: np.repeat(getattr(self, name), sizes)
+            for name in ("subject", "event", "state", "record")
         }
         kept["event"][position] = event
         return type(self)(start=start, stop=stop, **kept)
@@ -106,15 +107,17 @@ class Rows:
 
 @numba.njit(cache=True)
 def _cut(starts: Any, stops: Any, row: Any, time: Any) -> tuple[np.ndarray, ...]:
-    """Give each piece's row, start and stop, and the piece that each cut ends."""
-    source, position = np.empty(len(starts) + len(row), np.int64), np.empty(len(row), np.int64)
-    start, stop, size, k = np.empty(len(source)), np.empty(len(source)), 0, 0
+    """Give each row's number of pieces, their ends, and the piece that each cut ends."""
+    sizes, position = np.empty(len(starts), np.int64), np.empty(len(row), np.int64)
+    start, stop = np.empty(len(starts) + len(row)), np.empty(len(starts) + len(row))
+    size = k = 0
     for i in range(len(starts)):
-        now, first = starts[i], k
+        now, first = starts[i], size
         while k < len(row) and row[k] == i:
-            source[size], start[size], stop[size], position[k] = i, now, time[k], size
+            start[size], stop[size], position[k] = now, time[k], size
             now, size, k = time[k], size + 1, k + 1
-        if now < stops[i] or k == first:
-            source[size], start[size], stop[size] = i, now, stops[i]
+        if now < stops[i] or size == first:
+            start[size], stop[size] = now, stops[i]
             size += 1
-    return source[:size], start[:size], stop[:size], position
+        sizes[i] = size - first
+    return sizes, start[:size], stop[:size], position

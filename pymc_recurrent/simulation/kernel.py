@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import uint64
 
-from pymc_recurrent.ops import simd
 from pymc_recurrent.simulation import interpreter as vm
 from pymc_recurrent.simulation.interpreter import (
     Engine,
@@ -170,7 +169,7 @@ def _run_path(
                     owed = u >= -math.expm1(ahead[slot + 1] - ahead[slot])
                     target = np.inf if owed else -math.log1p(-u)
                 else:
-                    target = -simd.log(u)
+                    target = -math.log(u)
                 begin = max(now, memory[slot, LIVE])
                 if begin >= time:
                     continue
