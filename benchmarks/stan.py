@@ -51,8 +51,8 @@ def compare(workload, model, x, who, log_age, fired):
         def leapfrog():
             # A tiny step makes every trajectory reach the greatest depth.
             arguments = (
-                f"sample num_samples={DRAWS} num_warmup=0 adapt engaged=0 algorithm=hmc engine=nuts "
-                "max_depth=9 stepsize=1e-6 data file=data.json init=init.json"
+                f"sample num_samples={DRAWS} num_warmup=0 adapt engaged=0 algorithm=hmc "
+                "engine=nuts max_depth=9 stepsize=1e-6 data file=data.json init=init.json"
             )
             subprocess.run(
                 [program.exe_file, *arguments.split()], cwd=folder, check=True, capture_output=True
