@@ -39,13 +39,9 @@ class _Sums:
             check_spells(clock.clock, clock.spells, problems)
         problems.raise_if_any()
 
-        n, frailty, power = len(data.subjects), specification.frailty, specification.power
-        frail = np.append(power, NOT_FRAIL)[replayed.event]
-        powers = range(len(frailty.powers) if frailty else 0)
-        self.counts = np.transpose(
-            [np.bincount(data.rows.subject[frail == k], minlength=n) for k in powers]
-        )
-        self.exposures: list[Any] = [pt.zeros(n, "float64") for _ in powers]
+        n, power = len(data.subjects), specification.power
+        self.counts = specification.frail_counts(data.rows, replayed.event)
+        self.exposures: list[Any] = [pt.zeros(n, "float64") for _ in self.counts.T]
         self.by_subject, self.total = pt.zeros(n, "float64"), pt.zeros((), "float64")
 
         ends = np.concatenate([clock.spells.last_row[clock.spells.fired] for clock in clocks])

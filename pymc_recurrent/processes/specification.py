@@ -12,6 +12,7 @@ from pytensor.tensor.basic import ScalarFromTensor
 
 from pymc_recurrent.data import EventData
 from pymc_recurrent.data.problems import suggestion
+from pymc_recurrent.data.rows import Rows
 from pymc_recurrent.expressions import scalar_indices, substitute
 from pymc_recurrent.hazards import Custom, Excitation
 from pymc_recurrent.lifting import unroll_products
@@ -63,6 +64,13 @@ class Specification:
         return np.array(
             self.frailty.power_of(events) if self.frailty else [NOT_FRAIL] * len(events)
         )
+
+    def frail_counts(self, rows: Rows, event: np.ndarray) -> np.ndarray:
+        """Count events by subject and power of the frailty, from each row's event."""
+        power, n = np.append(self.power, NOT_FRAIL)[event], len(rows.first)
+        powers = range(len(self.frailty.powers) if self.frailty else 0)
+        counts = [np.bincount(rows.subject[power == k], minlength=n) for k in powers]
+        return np.ascontiguousarray(np.reshape(counts, (len(powers), n)).T)
 
     def expressions(self) -> list[TensorVariable]:
         """List the expressions of the clocks and the frailty."""

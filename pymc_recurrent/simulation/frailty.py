@@ -34,11 +34,7 @@ class Frailties:
             self._evidence.append(Simulator(before))
         self._powers = np.arange(len(self._frailty.powers))
         self._by_power = power[specification.wiring.event, None] == self._powers
-        frail = np.append(power, -1)[data.rows.event]
-        counts = [
-            np.bincount(data.rows.subject[frail == k], minlength=self._n) for k in self._powers
-        ]
-        self._counts = np.stack(counts, axis=1)
+        self._counts = specification.frail_counts(data.rows, data.rows.event)
 
     def law(self, values: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """Give each subject's variance or sigma, and its powers."""
