@@ -38,6 +38,10 @@ class Enrolment:
     ----------
     last_event, follow_up : ndarray of float
         NaN where not given.
+    restarted : ndarray of bool
+        ``last_event="start"``: all clocks start afresh at entry, and no event is implied.
+    index_event : ndarray of str
+        The name of an event at entry, which is history and is not scored. Empty if there is none.
     prior_events : dict
         Counts at entry by event name, or under None where no event was named.
     planned_end : ndarray of bool
@@ -48,6 +52,8 @@ class Enrolment:
 
     last_event: np.ndarray
     follow_up: np.ndarray
+    restarted: np.ndarray
+    index_event: np.ndarray
     prior_events: dict[str | None, np.ndarray]
     planned_end: np.ndarray
     exploded: np.ndarray
@@ -104,6 +110,8 @@ class Reading:
         enrolment = Enrolment(
             self._last_event(rows),
             self._follow_up(rows),
+            np.full(len(table.subjects), str(self.options.get("last_event")) == "start"),
+            np.full(len(table.subjects), ""),
             self._prior_events(rows),
             np.broadcast_to(self.planned_end, len(table.subjects)),
             np.zeros(len(table.subjects), bool),

@@ -139,6 +139,8 @@ class Hazard(Parameterised):
     """The hazard at age 0 is finite, and positive for ordinary parameters."""
     closed_form: bool = True
     """`integral` is defined. Otherwise the hazard is integrated by quadrature."""
+    breaks: tuple[float, ...] = ()
+    """The ages at which the hazard may jump."""
     uses_kernel: ClassVar[bool] = False
     """`grouped` calls the fused kernel."""
     fuses_aged_spells: ClassVar[bool] = True
@@ -215,6 +217,7 @@ class Stretched(Hazard):
         super().__init__(log_ratio=log_ratio)
         self.base = base
         self.regular_at_zero, self.closed_form = base.regular_at_zero, base.closed_form
+        self.breaks = base.breaks
 
     def log_hazard(self, age: TensorVariable) -> TensorVariable:
         return self.base.log_hazard(age * pt.exp(-self["log_ratio"])) - self["log_ratio"]

@@ -31,7 +31,7 @@ class BasisHazard(Hazard):
         if given not in (None, size):
             raise ValueError(f"{type(self).__name__} needs {size} values here, but has {given}.")
         super().__init__(weights=pt.specify_shape(weights, size))
-        self._basis = basis
+        self._basis, self.breaks = basis, tuple(kinks.tolist())
         self._left, self._right = np.append(0.0, kinks), np.append(kinks, np.inf)
         self._rule = list(zip(*gauss_legendre((len(basis) + 1) // 2), strict=True))
 

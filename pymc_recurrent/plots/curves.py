@@ -163,7 +163,7 @@ def plot_hazard(
     fit = fit_for_plot(idata, options)
     wiring, (group, groups) = fit.specification.wiring, series_of(fit.data, by)
     slots = np.isin(wiring.event, chosen_events(wiring.events, events)) | (
-        events is None and wiring.rules is not None
+        events is None and wiring.ruled
     )
     clocks = np.unique(wiring.clock[slots])
     titles = []

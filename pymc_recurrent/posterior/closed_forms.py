@@ -34,7 +34,7 @@ def closed_form(specification: Specification) -> str | None:
     """Name the closed form that a process has, given its frailties."""
     wiring, clocks = specification.wiring, specification.clocks
     excited = any(isinstance(clock.hazard, Excitation) for clock in clocks)
-    if wiring.rules or excited or wiring.delay.any() or (wiring.scale != CALENDAR).any():
+    if wiring.ruled or excited or wiring.delay.any() or (wiring.scale != CALENDAR).any():
         return None
     terms = {term for clock in clocks for term in clock.terms if term.kind not in ROW_KINDS}
     stays = ((wiring.target < 0) | (wiring.target == np.arange(len(wiring.target))[:, None])).all()

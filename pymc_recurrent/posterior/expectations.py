@@ -126,7 +126,7 @@ class Expectations:
         inverts = [type(clock.hazard).wait is not Hazard.wait for clock in wiring.clocks]
         numerical = [clock.needs_quadrature for clock in wiring.clocks]
         cost = np.where(numerical, 60, np.where(inverts, 1, 15))[wiring.clock]
-        return (wiring.runs @ cost).max() + (100 if wiring.rules else 0)
+        return (wiring.runs @ cost).max() + (100 if wiring.ruled else 0)
 
     def _noise(
         self, fields: Sequence[str], pilot: list[tuple[int, list[np.ndarray]]], n_paths: int

@@ -36,7 +36,7 @@ class Columns:
 
     def left_to_rules(self, term: Term) -> bool:
         """Tell whether only the rules can give this term a value."""
-        ruled = self._specification.wiring.rules is not None
+        ruled = self._specification.wiring.ruled
         return ruled and not self._data.has_column(term.label)
 
     def __getitem__(self, term: Term) -> np.ndarray:

@@ -24,7 +24,7 @@ class Entry(NamedTuple):
 
 def recorded_states(wiring: Wiring, data: EventData) -> np.ndarray | None:
     """Give the state that the data record in each row, if the process uses them."""
-    if wiring.rules or not wiring.states:
+    if wiring.ruled or not wiring.states:
         return None
     rows, problems = data.rows, Problems(data.subjects)
     if not data.states:
@@ -90,7 +90,7 @@ def entry_of(specification: Specification, data: EventData) -> Entry:
     ages = np.array([scale_of(clock) != CALENDAR or clock.delay > 0 for clock in wiring.clocks])[
         wiring.clock
     ]
-    matters = (wiring.runs & ages).any(1) | remembers.any() | (wiring.rules is not None)
+    matters = (wiring.runs & ages).any(1) | remembers.any() | (wiring.ruled)
     unknown, start = np.isnan(data.enrolment.last_event), rows.start[rows.first]
     problems = Problems(data.subjects)
     problems.add(

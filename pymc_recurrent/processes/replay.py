@@ -89,13 +89,13 @@ def event_codes(wiring: Wiring, data: EventData) -> np.ndarray:
 def replay(specification: Specification, data: EventData) -> Replay:
     """Follow every subject through its events."""
     event, entry = event_codes(specification.wiring, data), entry_of(specification, data)
-    follow = _follow_rules if specification.wiring.rules else _follow_states
+    follow = _follow_rules if specification.wiring.ruled else _follow_states
     problems = Problems(data.subjects)
     result = follow(specification, data, entry, event, problems)
     rows = data.rows
     first_over = result.over & (changes(result.over) | changes(rows.subject))
     allowed = data.enrolment.planned_end | (rows.stop[rows.last] == rows.start[rows.first])
-    if specification.wiring.rules is None:
+    if not specification.wiring.ruled:
         problems.add(
             "row after an absorbing state",
             result.over & ((first_over & ~allowed[rows.subject]) | (event != NO_EVENT)),
@@ -231,7 +231,7 @@ def _note_idle_clocks(
             f"Clocks running then: {running}"
         )
 
-    remedy = f"Check that row, or {'the rules' if wiring.rules else 'shorten the delay'}."
+    remedy = f"Check that row, or {'the rules' if wiring.ruled else 'shorten the delay'}."
     problems.add(
         "event from a clock that is not running", where, data.rows.subject, describe, remedy
     )

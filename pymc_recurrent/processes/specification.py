@@ -112,7 +112,7 @@ def lookups(expressions: Sequence[Variable]) -> Iterator[tuple[Variable, int, Va
 
 def _levels(term: Term, data: EventData, wiring: Wiring) -> tuple[Any, ...]:
     levels = term.levels or model_levels(term.dim)
-    if levels is None and wiring.rules and not data.has_column(term.label):
+    if levels is None and wiring.ruled and not data.has_column(term.label):
         raise ValueError(
             f"{term} reads a value from the rules, so its labels must be in the model's "
             f"coordinates: pm.Model(coords={{{term.dim!r}: [...]}})."
@@ -171,7 +171,7 @@ def _check(specification: Specification, terms: list[Term]) -> None:
         specification.event_named(name)
     if specification.frailty:
         specification.frailty.power_of(specification.wiring.events)
-        if specification.frailty.population == "origin" and specification.wiring.rules:
+        if specification.frailty.population == "origin" and specification.wiring.ruled:
             raise ValueError(
                 'population="origin" needs to know which events end a path, and rules do not '
                 "say. Use pr.MultiState, or the default population."

@@ -89,6 +89,11 @@ class Wiring:
     true_ages: bool = False
 
     @property
+    def ruled(self) -> bool:
+        """Rules run the clocks. A user's `Rules` may define its own truth value, so ask this."""
+        return self.rules is not None
+
+    @property
     def scale(self) -> np.ndarray:
         """How each slot restarts."""
         return np.array([scale_of(clock, self.true_ages) for clock in self.clocks])[self.clock]

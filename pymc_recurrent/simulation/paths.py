@@ -56,7 +56,7 @@ def with_events(
         planned_end=np.zeros(len(windows.subjects), bool),
     )
     data = replace(windows, rows=rows, states=(), enrolment=enrolment)
-    if wiring.rules:
+    if wiring.ruled:
         replayed = replay(specification, data)
         state, over = replayed.state, replayed.over
     elif wiring.states:

@@ -115,7 +115,7 @@ class Program:
         graph.allocate((vm.COUNTS + len(specification.wiring.events),), PER_STEP)
         columns = scalar_terms(used)
         # Under rules each clock may be given its own values.
-        level = PER_STEP if specification.wiring.rules else PER_ROW
+        level = PER_STEP if specification.wiring.ruled else PER_ROW
         place = dict(zip(columns, graph.allocate((len(columns),), level), strict=True))
         place |= {terms.TIME: vm.TIME, terms.LEVEL: vm.LEVEL, Term("count"): vm.OWN_COUNT}
         place |= {Term("last_time"): vm.LAST_TIME, Term("last_gap"): vm.LAST_GAP}

@@ -36,7 +36,7 @@ class Simulator:
         repair = np.array([c.virtual_age.kind if c.virtual_age else 0 for c in wiring.clocks])
         settings = [wiring.clock, wiring.event, wiring.scale, specification.exciting()]
         settings += [repair[wiring.clock], specification.power[wiring.event]]
-        ruled = wiring.rules is not None
+        ruled = wiring.ruled
         memory = np.zeros((len(wiring.clock), stepping.VALUES + ruled * len(self._terms)))
         memory[:, stepping.DELAY] = wiring.delay
         self.clocks = Clocks(

@@ -7,13 +7,13 @@ from typing import Self
 import numpy as np
 
 from pymc_recurrent.data import DataError, EventData
-from pymc_recurrent.data.problems import Problems
 from pymc_recurrent.data.rows import NO_EVENT, Rows, changes
 from pymc_recurrent.processes.columns import Columns, scalar_terms
 from pymc_recurrent.processes.entry import Entry, entry_of
 from pymc_recurrent.processes.replay import replay, walk_states
 from pymc_recurrent.processes.specification import Specification
 from pymc_recurrent.processes.wiring import Wiring
+from pymc_recurrent.simulation.schedule import schedule_of
 from pymc_recurrent.simulation.stepping import Schedule
 from pymc_recurrent.terms import terms_in
 
@@ -122,20 +122,7 @@ class Timeline:
     @cached_property
     def schedule(self) -> Schedule:
         """The arrays that the kernel reads."""
-        rows, columns = self.data.rows, Columns(self.specification, self.data)
-        terms = scalar_terms(terms_in(self.specification.expressions()))
-        values, problems = np.empty((len(rows), len(terms))), Problems(self.data.subjects)
-        for i, term in enumerate(terms):
-            if not columns.left_to_rules(term):
-                columns.check(term, columns[term][self.open_rows], self.open_rows, problems)
-            values[:, i] = np.where(
-                (columns[term] < 0) & (term.kind == "index"), np.nan, columns[term]
-            )
-        problems.raise_if_any()
-        whole = (rows.offsets, self.split, rows.event, self.entry.state, self.entry.counts)
-        offsets, split, event, state, counts = (np.array(x, np.int64) for x in whole)
-        start, stop, origin = map(np.array, (rows.start, rows.stop, self.entry.origin))
-        return Schedule(offsets, split, start, stop, event, values, state, origin, counts)
+        return schedule_of(self.specification, self.data, self.entry, self.split, self.open_rows)
 
 
 def _ends_path(wiring: Wiring) -> np.ndarray:
@@ -146,7 +133,7 @@ def _ends_path(wiring: Wiring) -> np.ndarray:
 def _ended(specification: Specification, data: EventData) -> np.ndarray:
     """Mark the subjects whose record ends because nothing more can happen."""
     wiring, event = specification.wiring, data.rows.event[data.rows.last]
-    if (event == NO_EVENT).all() or not (wiring.rules or wiring.absorbing.any()):
+    if (event == NO_EVENT).all() or not (wiring.ruled or wiring.absorbing.any()):
         return np.zeros(len(event), bool)
     try:
         return replay(specification, data).ended & (event != NO_EVENT)
