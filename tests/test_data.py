@@ -230,7 +230,6 @@ def test_to_frame_keeps_states_and_history_at_entry():
     options = {"last_event": "start", "prior_events": "before", "follow_up": "planned"}
     first = read(frame, state="state", **options).to_frame()
     pd.testing.assert_frame_equal(read(first).to_frame(), first, check_like=True)
-    first.attrs = {}
     options = {name: name for name in options}
     pd.testing.assert_frame_equal(
         read(first, state="state", **options).to_frame(), first, check_like=True
@@ -289,7 +288,7 @@ def test_raw_valve_seats_under_each_policy_for_ties():
     kept = from_events(raw, event="status", ties="keep")
     assert loglik(power_law, kept).sum() == pytest.approx(-346.490299, abs=1e-6)
     assert from_events(raw, event="status", ties="merge").to_frame()["event"].count() == 46
-    with pytest.warns(UserWarning, match="0.90 to 0.65"):
+    with pytest.warns(UserWarning, match="2 tied events were spread"):
         spread = from_events(raw, event="status", ties="spread", resolution=0.2)
     np.testing.assert_allclose(spread.to_frame()["stop"], pr.load_data("valveSeat")["stop"])
 

@@ -10,9 +10,11 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from pymc_recurrent.data.problems import DataError, show, suggestion
+from pymc_recurrent.data.problems import DataError, listing, show, suggestion
 
 INVISIBLE = "\u200b\u200e\u200f\u2060\ufeff"
+# Codes such as "007", "1e3" and "250.10" are names, and stay as written.
+WHOLE_NUMBER = re.compile(r"([-+]?(0+|[1-9][0-9]*))(\.0*)?")
 
 
 def to_pandas(table: Any) -> pd.DataFrame:
@@ -29,19 +31,90 @@ def to_pandas(table: Any) -> pd.DataFrame:
 
 
 def _series(column: nw.Series) -> pd.Series:
-    if column.dtype == nw.Datetime and (zone := column.dtype.time_zone):  # type: ignore[attr-defined]
+    dtype = column.dtype
+    if dtype == nw.Datetime and (zone := dtype.time_zone):  # type: ignore[attr-defined]
         utc = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
         return pd.Series(utc.to_numpy()).dt.tz_localize("UTC").dt.tz_convert(zone)
-    if column.dtype.is_numeric() or column.dtype in (nw.Datetime, nw.Duration):
-        return pd.Series(column.to_numpy())
-    return pd.Series(column.to_list(), dtype=object)
+    if dtype.is_numeric() or dtype in (nw.Datetime, nw.Duration):
+        wide = dtype in (nw.Int64, nw.UInt64) and column.null_count()
+        if wide and _too_wide(whole := column.fill_null(0).to_numpy()):
+            return pd.Series(pd.arrays.IntegerArray(whole, column.is_null().to_numpy()))
+        return pd.Series(column.to_list() if dtype == nw.Int128 else column.to_numpy())
+    values = pd.Series(column.to_list(), dtype=object)
+    if dtype == nw.Enum:
+        return values.astype(pd.CategoricalDtype(list(dtype.categories)))  # type: ignore[attr-defined]
+    if dtype == nw.Categorical and column.implementation.is_pyarrow():
+        chunks = column.to_native().unify_dictionaries().chunks
+        return values.astype(pd.CategoricalDtype(chunks[0].dictionary.drop_null().to_pylist()))
+    if dtype == nw.Categorical:
+        # Polars' Categorical declares no order.
+        levels = values.dropna().unique()
+        order = np.argsort(read_labels(pd.Series(levels))[0], kind="stable")
+        return values.astype(pd.CategoricalDtype(levels[order]))
+    return values
+
+
+def _too_wide(whole: Any) -> bool:
+    """Tell whether some integers would change as floats."""
+    return bool(len(whole)) and max(int(whole.max()), -int(whole.min())) > 2**53
+
+
+def is_declared(column: pd.Series) -> bool:
+    """Tell whether a column lists its own levels."""
+    return isinstance(column.dtype, pd.CategoricalDtype)
+
+
+def take(column: pd.Series, index: np.ndarray) -> pd.Series:
+    """Pick cells by position, with a blank for -1. Wide integers stay exact."""
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu" and _too_wide(column):
+        column = column.convert_dtypes()
+    values = column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
+    return pd.Series(pd.api.extensions.take(values, index, allow_fill=True))
+
+
+def with_levels(values: pd.Series, *declaring: pd.Series) -> pd.Series:
+    """Give some values the levels that other columns declare, followed by any new ones."""
+    lists = [column.cat.categories.tolist() for column in declaring if is_declared(column)]
+    if not lists:
+        return values
+    seen = pd.Series(values.dropna().unique().tolist(), dtype=object)
+    new = seen.iloc[np.argsort(read_labels(seen)[0], kind="stable")].tolist()
+    # The longest list goes first, since the others are usually parts of it.
+    lists.sort(key=len, reverse=True)
+    levels = list(dict.fromkeys(level for part in (*lists, new) for level in part))
+    ordered = any(is_declared(column) and column.cat.ordered for column in declaring)
+    return values.astype(object).astype(pd.CategoricalDtype(levels, ordered))
+
+
+def stack(first: pd.Series, second: pd.Series) -> pd.Series:
+    """Put one column under another, keeping declared levels and every digit."""
+    parts = [first, second]
+    plain = all(isinstance(x.dtype, np.dtype) and x.dtype.kind in "fiu" for x in parts)
+    if first.dtype != second.dtype and not (
+        plain and not any(x.dtype.kind != "f" and _too_wide(x) for x in parts)
+    ):
+        parts = [x.astype(object) for x in parts]
+    both = pd.concat([x for x in parts if len(x)] or parts[:1], ignore_index=True)
+    return with_levels(both.infer_objects(), second, first)
+
+
+def find_header(frame: pd.DataFrame, name: Any) -> Any:
+    """Give the one header that is `name`, or else looks like it. None if there is not just one."""
+    if name in frame:
+        return name
+    alike = [header for header in frame if look_of(header) == look_of(name)]
+    return alike[0] if len(alike) == 1 else None
 
 
 def get_column(frame: pd.DataFrame, name: Any) -> pd.Series:
     """Take a column, or suggest the nearest name."""
-    if name not in frame:
-        raise DataError(f"The table has no column {show(name)}. {suggestion(name, frame.columns)}")
-    return frame[name]
+    if (header := find_header(frame, name)) is not None:
+        return frame[header]
+    if alike := [header for header in frame if look_of(header) == look_of(name)]:
+        raise DataError(
+            f"The columns {listing(alike)} could each be {show(name)}. Pass the exact name of one."
+        )
+    raise DataError(f"The table has no column {show(name)}. {suggestion(name, frame.columns)}")
 
 
 def tidy(cell: Any) -> Any:
@@ -56,6 +129,11 @@ def tidy(cell: Any) -> Any:
 
 def as_number(cell: Any) -> float:
     """Read one cell as a number, or NaN."""
+    # Python would read "1_2" as 12.
+    return np.nan if isinstance(cell, str) and "_" in cell else _as_float(cell)
+
+
+def _as_float(cell: Any) -> float:
     if isinstance(cell, str) and cell.casefold() in ("true", "false"):
         return float(cell.casefold() == "true")
     try:
@@ -102,30 +180,70 @@ def read_labels(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """
     if column.dtype.kind in "iu":
         codes, labels = pd.factorize(column, sort=True)
-        return codes.astype(np.int32), np.asarray(labels.tolist())
+        return codes.astype(np.int32), _label_array(labels.tolist())
+    codes, values = _labelled(column)
+    ordered = sorted(set(values) - {None})
+    # Stored draws list their subjects in this order, so it must never change.
+    if not any(np.isnan(_as_float(label)) for label in ordered):
+        ordered.sort(key=_as_float)
+    return _among(codes, values, ordered)
+
+
+def read_levels(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """Do as `read_labels`, but keep a categorical's levels in their order, used or not."""
+    if not is_declared(column):
+        return read_labels(column)
+    place, values = _labelled(pd.Series(column.cat.categories))
+    codes = np.append(place, -1)[column.cat.codes]
+    return _among(codes, values, [v for v in dict.fromkeys(values) if v is not None])
+
+
+def _labelled(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
     codes, values = distinct(column)
     if not all(isinstance(value, Real) for value in values if value is not None):
         values = [None if value is None else str(value) for value in values]
-    ordered = sorted(set(values) - {None})
-    if not any(np.isnan(as_number(label)) for label in ordered):
-        ordered.sort(key=as_number)
-    position = {label: i for i, label in enumerate(ordered)}
-    return np.array([position.get(v, -1) for v in values], np.int32)[codes], np.array(ordered)
+    return codes, values
+
+
+def _among(
+    codes: np.ndarray, values: list[Any], labels: list[Any]
+) -> tuple[np.ndarray, np.ndarray]:
+    position = {label: i for i, label in enumerate(labels)}
+    return np.array([position.get(v, -1) for v in values], np.int32)[codes], _label_array(labels)
+
+
+def _label_array(labels: list[Any]) -> np.ndarray:
+    array = np.array(labels)
+    if array.dtype.kind == "f" and labels and all(isinstance(x, int) for x in labels):
+        # NumPy makes floats of integers that are on both sides of 2**63.
+        return np.array(labels, np.uint64 if min(labels) >= 0 else object)
+    return array
 
 
 def name_key(name: Any) -> str:
     """Reduce an event's or a state's name to what identifies it: not case, spaces or 1 v 1.0."""
     name = tidy(name)
-    number = as_number(name)
-    if np.isfinite(number):
-        return str(tidy(number))
-    return "" if name is None else look_of(name)
+    key = "" if name is None else look_of(name)
+    if whole := WHOLE_NUMBER.fullmatch(key):
+        return str(int(whole[1]))
+    return {"true": "1", "false": "0"}.get(key, key)
 
 
 def look_of(label: Any) -> str:
     """Drop what a reader would overlook in a label: case, width, spacing and invisible marks."""
-    text = unicodedata.normalize("NFKC", str(label))
-    return " ".join("".join(c for c in text if unicodedata.category(c) != "Cf").split()).casefold()
+    text = str(label)
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text)
+        text = "".join(c for c in text if unicodedata.category(c) != "Cf")
+    return " ".join(text.split()).casefold()
+
+
+def look_alikes(labels: np.ndarray) -> np.ndarray:
+    """Give, for each label, the position of the first that looks like it."""
+    if labels.dtype.kind != "U":
+        return np.arange(len(labels))
+    first: dict[str, int] = {}
+    return np.array([first.setdefault(look_of(x), i) for i, x in enumerate(labels.tolist())], int)
 
 
 def positions(labels: Iterable[Any], among: Iterable[Any]) -> np.ndarray:
@@ -136,6 +254,8 @@ def positions(labels: Iterable[Any], among: Iterable[Any]) -> np.ndarray:
 
 def comparable(column: pd.Series) -> np.ndarray:
     """Give an array that is equal where the cells are, blank cells included."""
-    if pd.api.types.is_numeric_dtype(column.dtype):
+    if pd.api.types.is_numeric_dtype(column.dtype) and column.dtype.kind not in "iu":
         return np.nan_to_num(read_numbers(column)[0], nan=-np.inf)
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu":
+        return column.to_numpy()
     return read_labels(column)[0]

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -82,18 +83,42 @@ def sort_rows(rows: Rows, rank: np.ndarray, problems: Problems) -> Rows:
     return ordered
 
 
-def settle_instants(rows: Rows, events: tuple[str, ...], ties: Ties, problems: Problems) -> Rows:
-    """Resolve the rows of length 0: tied events, events with no time at risk, and empty rows."""
+def take_index_events(
+    rows: Rows, events: tuple[str, ...], ties: Ties, size: int
+) -> tuple[Rows, np.ndarray]:
+    """Remove the event at each subject's entry, and give its name. "" for none."""
+    who, names = rows.subject, np.array([*events, ""])
+    entry = rows.start[np.repeat(rows.first, np.diff(rows.offsets))]
+    at_entry = np.flatnonzero((rows.stop == entry) & (rows.event != NO_EVENT))
+    index, first = np.full(size, NO_EVENT), at_entry[changes(who[at_entry])]
+    index[who[first]] = rows.event[first]
+    taken = at_entry[rows.event[at_entry] == index[who[at_entry]]]
+    event = rows.event.copy()
+    event[taken if ties.policy == "merge" else first] = NO_EVENT
+    return replace(rows, event=event), names[index]
+
+
+def settle_instants(
+    rows: Rows, events: tuple[str, ...], ties: Ties, indexed: np.ndarray, problems: Problems
+) -> Rows:
+    """Resolve the rows of length 0: tied events, events with no time at risk, and empty rows.
+
+    The subjects that are `indexed` enter at their index event, even if risk begins later.
+    """
     instant = rows.stop == rows.start
     if not instant.any():
         return rows
     empty = instant & (rows.event == NO_EVENT)
     has_more = np.bincount(rows.subject, ~empty)[rows.subject] > 0
-    rows = rows[~empty | (changes(rows.subject) & ~has_more)]
+    filled = np.flatnonzero(~empty)[::-1]
+    begins = np.full(len(indexed), np.inf)
+    begins[rows.subject[filled]] = rows.start[filled]
+    early = indexed[rows.subject] & (rows.start < begins[rows.subject])
+    rows = rows[~empty | (changes(rows.subject) & (early | ~has_more))]
 
     instant = (rows.stop == rows.start) & (rows.event != NO_EVENT)
     stranded = instant & ~rows.continues()
-    _note_stranded(rows, stranded, events, problems)
+    _note_stranded(rows, stranded, indexed, events, problems)
     # An event written on a row of its own belongs to the event-free row that ends there.
     moved = np.flatnonzero(instant & ~stranded & (np.roll(rows.event, 1) == NO_EVENT))
     event = rows.event.copy()
@@ -105,19 +130,42 @@ def settle_instants(rows: Rows, events: tuple[str, ...], ties: Ties, problems: P
 
 
 def _note_stranded(
-    rows: Rows, stranded: np.ndarray, events: tuple[str, ...], problems: Problems
+    rows: Rows,
+    stranded: np.ndarray,
+    indexed: np.ndarray,
+    events: tuple[str, ...],
+    problems: Problems,
 ) -> None:
-    problems.add(
-        "event with no time at risk",
-        stranded,
-        rows.subject,
-        lambda i: (
+    def describe(i: int) -> str:
+        return (
             f"has event {events[rows.event[i]]!r} at time {rows.stop[i]:g}, "
             "with no time at risk before it"
-        ),
-        "If that event only starts the clock, delete it: clocks start at time 0, or at "
-        "last_event=, and prior_events=1 counts it. If it ends the record, as a death does, "
-        "drop the subject or give the event a later time.",
+        )
+
+    at_entry = stranded & changes(rows.subject)
+    problems.add(
+        "event at entry",
+        at_entry & ~indexed[rows.subject],
+        rows.subject,
+        describe,
+        "If that event only starts the clock, as a mainshock or a first admission does, pass "
+        "index_event=True: it is then history, and is not scored. If it ends the record, as a "
+        "death does, drop the subject or give the event a later time.",
+    )
+    problems.add(
+        "several events at entry",
+        at_entry & indexed[rows.subject],
+        rows.subject,
+        describe,
+        "Only one event can be the index event. Delete the others and count them with "
+        "prior_events=, or give them later times.",
+    )
+    problems.add(
+        "event with no time at risk",
+        stranded & ~at_entry,
+        rows.subject,
+        describe,
+        "Start its row earlier, or delete it.",
     )
 
 
@@ -175,7 +223,7 @@ def _spread(rows: Rows, tied: np.ndarray, resolution: float, problems: Problems)
     )
     warnings.warn(
         f"{tied.sum()} tied events were spread. The shape of a renewal (gap-time) hazard depends "
-        "on how far: on valveSeat it moves from 0.90 to 0.65. Refit with another resolution.",
-        stacklevel=7,
+        "on how far, so refit with another resolution to see how much it matters here.",
+        skip_file_prefixes=(str(Path(__file__).parent),),
     )
     return replace(rows, start=start, stop=stop)

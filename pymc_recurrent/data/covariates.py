@@ -1,6 +1,8 @@
 """Covariates, kept as the user gave them and read only when a model uses them."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -8,9 +10,12 @@ import pandas as pd
 from pymc_recurrent.data.cells import (
     comparable,
     has_decimal_comma,
-    look_of,
-    read_labels,
+    is_declared,
+    look_alikes,
+    read_levels,
     read_numbers,
+    tidy,
+    with_levels,
 )
 from pymc_recurrent.data.problems import DataError, Problems, show, suggestion
 from pymc_recurrent.data.rows import NO_EVENT, Rows, changes, timeline_key
@@ -26,15 +31,61 @@ class Covariates:
     subject_column : str
         What the user calls the subject's id.
     unclear : dict
-        Columns of an event log that change within a subject, each with one such subject.
+        Columns that no model may read, each with one subject and what is wrong with it.
     later : Rows, optional
         The records that hold from the end of a subject's own rows onwards.
+    measured : dict
+        For columns that were measured, when each record's value was. -inf for a baseline value.
+    undecided : dict
+        By column, the records whose value is from after the end, and may not have been planned.
     """
 
     frame: pd.DataFrame
     subject_column: str = "id"
-    unclear: dict[str, int] = field(default_factory=dict)
+    unclear: dict[str, tuple[int, str]] = field(default_factory=dict)
     later: Rows | None = None
+    measured: dict[str, np.ndarray] = field(default_factory=dict)
+    undecided: dict[str, np.ndarray] = field(default_factory=dict)
+
+    def take(self, record: np.ndarray) -> Self:
+        """Copy some records into a table of their own."""
+        return replace(
+            self,
+            frame=self.frame.iloc[record].reset_index(drop=True),
+            later=None,
+            measured={name: times[record] for name, times in self.measured.items()},
+            undecided={name: mask[record] for name, mask in self.undecided.items()},
+        )
+
+    def assign(self, name: str, value: Any) -> Self:
+        """Set a column. One that is made from others is no better known than they are."""
+        name = self.header(name)
+        column = self.frame.assign(**{name: value})[name]
+        is_number = callable(value) and pd.api.types.is_numeric_dtype(column.dtype)
+        if name in self.frame and not (is_declared(column) or is_number):
+            column = with_levels(column, self.frame[name])
+        watched = {**self.unclear, **self.measured, **self.undecided} if callable(value) else {}
+        sources = [other for other in watched if _needs(value, self.frame, other, column)]
+
+        def passed_on(
+            notes: Mapping[str, Any], merge: Callable[[list[Any]], Any]
+        ) -> dict[str, Any]:
+            inherited = [notes[other] for other in sources if other in notes]
+            kept = {other: note for other, note in notes.items() if other != name}
+            return kept | ({name: merge(inherited)} if inherited else {})
+
+        return replace(
+            self,
+            frame=self.frame.assign(**{name: column}),
+            unclear=passed_on(self.unclear, min),
+            measured=passed_on(self.measured, np.maximum.reduce),
+            undecided=passed_on(self.undecided, np.logical_or.reduce),
+        )
+
+    def header(self, name: Any) -> Any:
+        """Give the header that is `name` but for stray spaces, or else `name` itself."""
+        padded = [] if name in self.frame else [h for h in self.frame if tidy(h) == name]
+        return padded[0] if len(padded) == 1 else name
 
     def continued(self, rows: Rows, end: np.ndarray) -> Rows:
         """Add event-free rows from each subject's last stop to its `end`, one for each value."""
@@ -55,24 +106,34 @@ class Covariates:
         )
         return both[np.argsort(both.subject, kind="stable")]
 
-    def column(self, name: str, subjects: np.ndarray) -> pd.Series:
-        """Take a column that a model or a summary asks for."""
-        if name not in self.frame:
+    def column(self, name: str, rows: Rows, subjects: np.ndarray) -> pd.Series:
+        """Take a column that a model or a summary reads in some rows."""
+        if (name := self.header(name)) not in self.frame:
             raise DataError(
                 f"The data have no covariate {name!r}. {suggestion(name, self.frame.columns)}"
             )
         if name in self.unclear:
-            raise DataError(
-                f"Subject {show(subjects[self.unclear[name]])} has several values of {name!r}, "
-                "and its table does not say when each one held. Add them with "
-                "with_measurements(), or use EventData.from_intervals. For an effect that differs "
-                "between transitions, give each Clock its own coefficient of one plain column."
+            subject, reason = self.unclear[name]
+            raise DataError(f"Subject {show(subjects[subject])} {reason}")
+        if name in self.undecided:
+            problems = Problems(subjects)
+            problems.add(
+                "measurement after the end",
+                self.undecided[name][rows.record],
+                rows.subject,
+                lambda i: (
+                    f"has a value of {name!r} from time {rows.start[i]}, after its record ends"
+                ),
+                "If such values were known in advance, as a dosing schedule is, pass planned=True "
+                "to with_measurements(). If not, pass planned=False to carry the last known value "
+                "forward.",
             )
+            problems.raise_if_any()
         return self.frame[name]
 
     def numbers(self, name: str, rows: Rows, subjects: np.ndarray) -> np.ndarray:
         """Read a column as numbers, one for each record. Missing ones are NaN."""
-        column = self.column(name, subjects)
+        column = self.column(name, rows, subjects)
         values, is_text = read_numbers(column)
         if is_text.any():
             problems = Problems(subjects)
@@ -90,14 +151,11 @@ class Covariates:
 
     def labels(self, name: str, rows: Rows, subjects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Read a column as a code for each row, and the labels. Missing ones are -1."""
-        column = self.column(name, subjects)
-        codes, labels = read_labels(column)
+        column = self.column(name, rows, subjects)
+        codes, labels = read_levels(column)
         codes = codes[rows.record]
-        if labels.dtype.kind == "U" and column.dtype != "category":
-            _, first, look = np.unique(
-                list(map(look_of, labels)), return_index=True, return_inverse=True
-            )
-            twin, problems = np.append(first[look], -1)[codes], Problems(subjects)
+        if labels.dtype.kind == "U" and not is_declared(column):
+            twin, problems = np.append(look_alikes(labels), -1)[codes], Problems(subjects)
             problems.add(
                 "labels that look alike",
                 twin != codes,
@@ -117,3 +175,12 @@ class Covariates:
         for _, column in self.frame.items():
             result |= changes(comparable(column)[rows.record])
         return result
+
+
+def _needs(function: Callable[..., Any], frame: pd.DataFrame, name: str, result: pd.Series) -> bool:
+    """Tell whether a function of a table reads one of its columns."""
+    try:
+        without = frame.drop(columns=name).assign(result=function)["result"]
+    except Exception:  # the user's code, which ran with the column there
+        return True
+    return not without.astype(object).equals(result.astype(object))

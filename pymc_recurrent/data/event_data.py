@@ -9,11 +9,12 @@ import pandas as pd
 
 from pymc_recurrent.data import intervals, logs
 from pymc_recurrent.data.covariates import Covariates
-from pymc_recurrent.data.frames import remembered_options, to_frame
+from pymc_recurrent.data.enrolment import Enrolment
+from pymc_recurrent.data.frames import to_frame
 from pymc_recurrent.data.html import html_table
 from pymc_recurrent.data.measurements import join_measurements
 from pymc_recurrent.data.problems import Problems, listing
-from pymc_recurrent.data.reading import Enrolment, Options
+from pymc_recurrent.data.reading import Options
 from pymc_recurrent.data.rows import NO_EVENT, Rows, changes
 from pymc_recurrent.data.times import TimeAxis
 
@@ -31,10 +32,13 @@ class EventData:
         Event cells that mean no event, beside empty, missing, 0 and False.
     codes : dict, optional
         Names for event codes, such as ``{1: "relapse", 2: "death"}``.
+    index_event : bool, default False
+        An event at the very moment of a subject's entry, such as a mainshock, is history and is
+        not scored. It is counted, makes its move, restarts the clocks and excites.
     last_event : time, column or "start", optional
         When the clocks last restarted, for a subject who enters after time 0.
     prior_events : int, column, or dict of these by event, optional
-        The count at entry. 0 by default.
+        The count at entry, without any index event. 0 by default.
     follow_up : time or column, optional
         The planned end of observation, for simulating a subject whose record ends in an
         absorbing state.
@@ -106,9 +110,8 @@ class EventData:
         >>> pr.EventData.from_intervals(pr.load_data("bosms3"), state="state").states
         ('bos', 'well')
         """
-        known_state, known = remembered_options(df)
-        columns = subject, start, stop, event, state or known_state
-        return cls(**intervals.read_intervals(df, columns, subjects, known | options))
+        columns = subject, start, stop, event, state
+        return cls(**intervals.read_intervals(df, columns, subjects, options))
 
     @classmethod
     def from_events(
@@ -287,12 +290,14 @@ class EventData:
         """
         return cls(**logs.read_states(df, (subject, time, state), end, subjects, options))
 
-    def with_measurements(self, df: Any, subject: str = "id", time: str = "time") -> Self:
+    def with_measurements(
+        self, df: Any, subject: str = "id", time: str = "time", *, planned: bool | None = None
+    ) -> Self:
         """Add covariates measured at their own times, each carried forward until the next.
 
         As in R's ``tmerge``, a value measured at the time of an event applies only after it.
-        Before its first measurement a covariate keeps any value that it had, or is missing. Values
-        from the end of a record onwards are kept for predictions.
+        Before its first measurement a covariate keeps any value that it had, or is missing. The
+        measurements of several calls all hold.
 
         Parameters
         ----------
@@ -300,6 +305,10 @@ class EventData:
             One row per measurement. Empty cells are passed over.
         subject, time : str
             Column names.
+        planned : bool, optional
+            Whether values from after the end of a record were known in advance, as a dosing
+            schedule is. Predictions and simulations follow them if True, and carry the last known
+            value forward if False. Until you say, one that would read such a value is refused.
 
         Examples
         --------
@@ -309,7 +318,7 @@ class EventData:
         [10, 20]
         """
         rows, covariates = join_measurements(
-            df, (subject, time), self.subjects, self.rows, self.covariates, self.axis
+            df, (subject, time), planned, self.subjects, self.rows, self.covariates, self.axis
         )
         return replace(self, rows=rows, covariates=covariates)
 
@@ -326,6 +335,7 @@ class EventData:
         >>> data = pr.EventData.from_intervals(pr.load_data("cgd"))
         >>> scenario = data.assign(treat=1, decades=lambda table: table["age"] / 10)
         """
+        covariates = self.covariates
         for name, value in values.items():
             if name == self.covariates.subject_column or (name == "state" and self.states):
                 raise ValueError(
@@ -337,16 +347,17 @@ class EventData:
                     f"{name} must be one value or a function of the covariates, because the order "
                     "of an array's rows cannot be checked. Join a table by id with subjects=."
                 )
-        frame = self.covariates.frame.assign(**values)
-        unclear = {name: who for name, who in self.covariates.unclear.items() if name not in values}
-        return replace(self, covariates=replace(self.covariates, frame=frame, unclear=unclear))
+            covariates = covariates.assign(name, value)
+        return replace(self, covariates=covariates)
 
     def has_column(self, name: str) -> bool:
         """Tell whether a name is a covariate or stands for the subject.
 
         :meta private:
         """
-        return name in ("subject", self.covariates.subject_column) or name in self.covariates.frame
+        covariates = self.covariates
+        is_id = name in ("subject", covariates.subject_column)
+        return is_id or covariates.header(name) in covariates.frame
 
     def labels(self, column: str) -> tuple[np.ndarray, np.ndarray]:
         """Give each row's position among a column's sorted labels (-1 if missing), and the labels.
@@ -398,8 +409,9 @@ class EventData:
         """Give one row per (start, stop], as `from_intervals` reads it.
 
         Where they were given, ``state``, ``last_event``, ``prior_events`` and ``follow_up`` are
-        columns of those names. The frame's ``attrs`` tell `from_intervals` of those that affect the
-        likelihood. A file loses them, so name the columns when you read one back.
+        columns of those names, and one event's count is ``prior_events:<event>``. Index events and
+        tied events are rows of length 0, beside a column ``index_event`` or ``ties``. So the table
+        can be merged, or saved as a file, and read back.
 
         Examples
         --------

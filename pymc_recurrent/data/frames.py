@@ -1,56 +1,98 @@
-"""Write event data as a table, and recognise such a table when it comes back."""
+"""Write event data as a table whose columns alone say how to read it back."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pymc_recurrent.data.reading import Options
-from pymc_recurrent.data.rows import NO_EVENT
-
-KEY = "pymc_recurrent"
+from pymc_recurrent.data.cells import is_blank, look_alikes, name_key, read_numbers
+from pymc_recurrent.data.enrolment import COUNT_PREFIX, RESTART, holds_option, option_named
+from pymc_recurrent.data.reading import DISPLACED
+from pymc_recurrent.data.rows import NO_EVENT, Rows
+from pymc_recurrent.data.table import Table
+from pymc_recurrent.data.times import TimeAxis
 
 
 def to_frame(data: Any) -> pd.DataFrame:
     """Give one row per (start, stop]."""
-    rows, enrolment = data.rows, data.enrolment
+    rows, is_index = _with_index_events(data)
+    ids = data.subjects[rows.subject]
+    if (look_alikes(data.subjects) != np.arange(len(data.subjects))).any():
+        ids = pd.Categorical.from_codes(rows.subject, data.subjects)
     columns: dict[str, Any] = {
-        "id": data.subjects[rows.subject],
+        "id": ids,
         "start": rows.start,
         "stop": rows.stop,
         "event": pd.Series([*data.events, None]).array[rows.event],
     }
-    special = {}
     if data.states:
-        special["state"] = pd.Series(data.states).array[rows.state]
-    late = rows.start[rows.first] > 0
-    if (np.isfinite(enrolment.last_event) & (late | (enrolment.last_event != 0))).any():
-        special["last_event"] = enrolment.last_event[rows.subject]
+        columns["state"] = pd.Series(data.states).array[rows.state]
+    options = {name: values[rows.subject] for name, values in _subject_options(data).items()}
+    if is_index.any():
+        options["index_event"] = is_index
+    if ((rows.start == rows.stop) & (rows.event != NO_EVENT) & ~is_index).any():
+        options["ties"] = np.full(len(rows), "keep")
+    columns |= options
+    # Columns of unknown timing would come back as if they held during their rows.
+    covariates = data.covariates.frame.drop(columns=list(data.covariates.unclear))
+    for name, values in covariates.iloc[rows.record].reset_index(drop=True).items():
+        if name in options and _same(values, pd.Series(options[name])):
+            continue
+        taken = name in columns or _would_be_an_option(name, values, rows)
+        columns[f"{name}{DISPLACED}" if taken else name] = values
+    return pd.DataFrame(columns)
+
+
+def _with_index_events(data: Any) -> tuple[Rows, np.ndarray]:
+    """Put each index event back as a row of length 0, and mark those rows."""
+    rows, names = data.rows, data.enrolment.index_event
+    who = np.flatnonzero(names != "")
+    if not who.size:
+        return rows, np.zeros(len(rows), bool)
+    first, copies = rows.first[who], np.ones(len(rows), int)
+    copies[first] += rows.stop[first] > rows.start[first]
+    index = (np.cumsum(copies) - copies)[first]
+    rows = rows[np.repeat(np.arange(len(rows)), copies)]
+    rows.stop[index] = rows.start[index]
+    rows.event[index] = _event_codes(names[who], data.events)
+    return rows, np.isin(np.arange(len(rows)), index)
+
+
+def _event_codes(names: np.ndarray, events: tuple[str, ...]) -> np.ndarray:
+    """Find index events among the events, which a simulation spells as its process does."""
+    keys = [name_key(event) for event in events]
+    distinct, code = np.unique(names, return_inverse=True)
+    return np.array([keys.index(k) if (k := name_key(n)) in keys else 0 for n in distinct])[code]
+
+
+def _subject_options(data: Any) -> dict[str, Any]:
+    """Give each subject's value of the options that are not at their defaults."""
+    enrolment, late = data.enrolment, data.rows.start[data.rows.first] > 0
+    times, options = enrolment.last_event, {}
+    if enrolment.restarted.any():
+        # All as text, since polars and pyarrow hold one type in a column.
+        text = np.where(enrolment.restarted, RESTART, times.astype(str))
+        options["last_event"] = pd.Series(text).mask(np.isnan(times)).array
+    elif (np.isfinite(times) & (late | (times != 0))).any():
+        options["last_event"] = times
     for event, counts in enrolment.prior_events.items():
-        special[f"prior_{event or 'events'}"] = counts[rows.subject]
-    tied = (rows.start == rows.stop) & (rows.event != NO_EVENT)
-    notes = {"columns": list(special), "tied": bool(tied.any())}
+        options["prior_events" if event is None else f"{COUNT_PREFIX}{event}"] = counts
     if np.isfinite(enrolment.follow_up).any():
-        special["follow_up"] = enrolment.follow_up[rows.subject]
-    columns |= special
-    covariates = data.covariates.frame.iloc[rows.record].reset_index(drop=True)
-    for name, values in covariates.items():
-        if name not in special or not np.array_equal(values, special[name]):
-            columns[f"{name}_covariate" if name in columns else name] = values
-    frame = pd.DataFrame(columns)
-    frame.attrs[KEY] = notes
-    return frame
+        options["follow_up"] = enrolment.follow_up
+    return options
 
 
-def remembered_options(df: Any) -> tuple[str | None, Options]:
-    """Give the state column and the options with which `to_frame` wrote a table, if it did."""
-    notes = df.attrs.get(KEY, {}) if isinstance(df, pd.DataFrame) else {}
-    names, options = [name for name in notes.get("columns", ()) if name in df], Options()
-    if notes.get("tied"):
-        options["ties"] = "keep"
-    if "last_event" in names:
-        options["last_event"] = "last_event"
-    counted = {name.removeprefix("prior_"): name for name in names if name.startswith("prior_")}
-    if counted:
-        options["prior_events"] = counted.get("events", counted)
-    return "state" if "state" in names else None, options
+def _same(one: pd.Series, other: pd.Series) -> bool:
+    numbers = read_numbers(one)[0], read_numbers(other)[0]
+    text = np.isnan(numbers[0]) & ~(is_blank(one) & is_blank(other))
+    return np.array_equal(*numbers, equal_nan=True) and np.array_equal(
+        one[text].astype(str), other[text].astype(str)
+    )
+
+
+def _would_be_an_option(name: Any, values: pd.Series, rows: Rows) -> bool:
+    if option_named(name) is None:
+        return False
+    table = Table({"id": rows.subject, name: values}, "id")
+    return holds_option(table, replace(rows, record=np.arange(len(rows))), TimeAxis(), name)

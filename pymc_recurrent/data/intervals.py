@@ -87,7 +87,7 @@ def read_transitions(
     for name, column in table.frame.items():
         differs = ~first & changes(comparable(column)[stays.record])
         if differs.any():
-            reading.unclear[str(name)] = int(stays.subject[differs][0])
+            reading.note_several_values(name, int(stays.subject[differs][0]))
     return reading.finish(stays[first], columns)
 
 

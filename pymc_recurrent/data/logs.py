@@ -44,7 +44,7 @@ def _fill_subject_columns(reading: Reading, skip: tuple[Any, ...]) -> None:
         source = np.where(source[table.subject] < 0, np.arange(len(code)), source[table.subject])
         differs = given[code[given] != code[source[given]]]
         if differs.size:
-            reading.unclear[name] = int(table.subject[differs[0]])
+            reading.note_several_values(name, int(table.subject[differs[0]]))
         else:
             filled[name] = column.iloc[source].set_axis(column.index)
     table.frame = pd.DataFrame({**dict(table.frame.items()), **filled})

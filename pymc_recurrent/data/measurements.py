@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymc_recurrent.data.cells import comparable, is_blank, positions
+from pymc_recurrent.data.cells import comparable, is_blank, positions, stack, take
 from pymc_recurrent.data.covariates import Covariates
-from pymc_recurrent.data.rows import NO_EVENT, Rows, changes, same_time, timeline_key
+from pymc_recurrent.data.rows import NO_EVENT, Rows, changes, timeline_key
 from pymc_recurrent.data.table import Table
 from pymc_recurrent.data.times import TimeAxis, check_times, read_moments
 
@@ -16,12 +16,74 @@ from pymc_recurrent.data.times import TimeAxis, check_times, read_moments
 def join_measurements(
     df: Any,
     columns: tuple[str, str],
+    planned: bool | None,
     subjects: np.ndarray,
     rows: Rows,
     covariates: Covariates,
     axis: TimeAxis,
 ) -> tuple[Rows, Covariates]:
     """Split the rows at each measurement, and carry its values forward."""
+    if planned not in (None, True, False):
+        raise TypeError(f"planned is True, False or None, not {planned!r}.")
+    table, who, times = _read(df, columns, subjects, rows, axis)
+    order, end = np.lexsort((times, who)), rows.stop[rows.last]
+    is_later = times > end[who]
+    unused = is_later & (planned is not None and not planned)
+
+    rows = covariates.continued(rows, np.full(len(subjects), np.inf))
+    cuts = order[changes(timeline_key(who[order], times[order])) & ~unused[order]]
+    row = rows.locate(who[cuts], times[cuts])
+    inside = (row >= 0) & (times[cuts] < rows.stop[row])
+    rows = rows.cut(row[inside], times[cuts][inside], NO_EVENT)
+    covariates = covariates.take(rows.record)
+    rows = replace(rows, record=np.arange(len(rows), dtype=np.int32))
+    frame, measured, undecided = covariates.frame, covariates.measured, covariates.undecided
+    # A tied event must not see a value measured at its own instant.
+    tied = (rows.start == rows.stop) & (rows.event != NO_EVENT)
+    since = timeline_key(rows.subject, np.where(tied, np.nextafter(rows.start, 0), rows.start))
+    for name in table.frame.columns.difference([table.header(c) for c in columns], sort=False):
+        own = order[~is_blank(table.frame[name])[order]]
+        keys = timeline_key(who[own], times[own])
+        source, when, doubt = _held(covariates, name, rows)
+        if unused.any():
+            # Values that an earlier call left undecided are now known not to be planned.
+            dropped = doubt & np.isin(timeline_key(rows.subject, when), keys[unused[own]])
+            kept = np.maximum.accumulate(np.where(dropped, 0, rows.record))
+            source, when, doubt = source[kept], when[kept], doubt[kept]
+            own, keys = own[~unused[own]], keys[~unused[own]]
+        values = table.frame[name].iloc[own]
+        both = stack(values, frame[name]) if (source >= 0).any() else values
+        latest = np.searchsorted(keys, since, side="right") - 1
+        time = np.append(times[own], np.nan)[latest]
+        newer = (np.append(who[own], -1)[latest] == rows.subject) & (time >= when)
+
+        same = comparable(both)
+        conflict = ~changes(keys) & changes(same[: len(own)])
+        again = np.flatnonzero(newer & (time == when) & (source >= 0) & (name in measured))
+        conflict[latest[again[same[latest[again]] != same[len(own) + source[again]]]]] = True
+        table.problems.add(
+            "conflicting measurements",
+            conflict,
+            table.subject[own],
+            lambda i, own=own, name=name: f"has two values of {name!r} at time {times[own[i]]}",  # type: ignore[misc]
+            f"Keep one. To replace earlier measurements, first clear them: assign({name}=None).",
+        )
+        frame[name] = take(
+            both, np.where(newer, latest, np.where(source < 0, -1, len(own) + source))
+        )
+        measured[name] = np.where(newer, time, when)
+        new_doubt = (planned is None) & (time > end[rows.subject]) & (doubt | (time > when))
+        undecided[name] = np.where(newer, new_doubt, doubt)
+    table.problems.raise_if_any()
+    unclear = {name: why for name, why in covariates.unclear.items() if name not in measured}
+    later = rows.stop > end[rows.subject]
+    return rows[~later], replace(covariates, unclear=unclear, later=rows[later])
+
+
+def _read(
+    df: Any, columns: tuple[str, str], subjects: np.ndarray, rows: Rows, axis: TimeAxis
+) -> tuple[Table, np.ndarray, np.ndarray]:
+    """Give the table, and each measurement's subject and time."""
     subject, time = columns
     table = Table(df, subject)
     table.require_rows()
@@ -37,51 +99,27 @@ def join_measurements(
     times = axis.measure(read_moments(table, time), who)
     # A measurement from before time 0 is a baseline value.
     check_times(table, np.abs(times), time)
-    times = _snap(times, who, rows)
-    order = np.lexsort((times, who))
-    given = {}
-    for name in table.frame.columns.difference(list(columns), sort=False):
-        own = given[name] = order[~is_blank(table.frame[name])[order]]
-        repeated = ~changes(timeline_key(who[own], times[own]))
-        table.problems.add(
-            "conflicting measurements",
-            repeated & changes(comparable(table.frame[name])[own]),
-            table.subject[own],
-            lambda i, own=own, name=name: f"has two values of {name!r} at time {times[own[i]]}",  # type: ignore[misc]
-            "Keep one.",
-        )
     table.problems.raise_if_any()
-
-    last_stop = rows.stop[rows.last]
-    rows = covariates.continued(rows, np.full(len(subjects), np.inf))
-    cuts = order[changes(timeline_key(who[order], times[order]))]
-    row = rows.locate(who[cuts], times[cuts])
-    inside = (row >= 0) & (times[cuts] < rows.stop[row])
-    rows = rows.cut(row[inside], times[cuts][inside], NO_EVENT)
-    frame = covariates.frame.iloc[rows.record].reset_index(drop=True)
-    # A tied event must not see a value measured at its own instant.
-    since = np.where(
-        (rows.start == rows.stop) & (rows.event != NO_EVENT),
-        np.nextafter(rows.start, 0),
-        rows.start,
-    )
-    for name, own in given.items():
-        keys = timeline_key(who[own], times[own])
-        latest = np.searchsorted(keys, timeline_key(rows.subject, since), side="right") - 1
-        measured = np.append(who[own], -1)[latest] == rows.subject
-        values = table.frame[name].iloc[own[latest[measured]]].set_axis(np.flatnonzero(measured))
-        baseline = [frame[name][~measured]] if name in frame and not measured.all() else []
-        frame[name] = pd.concat([values, *baseline])
-    unclear = {name: who for name, who in covariates.unclear.items() if name not in given}
-    rows = replace(rows, record=np.arange(len(rows), dtype=np.int32))
-    later = rows.stop > last_stop[rows.subject]
-    return rows[~later], replace(covariates, frame=frame, unclear=unclear, later=rows[later])
+    # Move a measurement onto a row's start or stop where only rounding parts them.
+    for ends in (rows.start, rows.stop):
+        row = np.searchsorted(timeline_key(rows.subject, ends), timeline_key(who, times))
+        for near in (np.minimum(row, len(rows) - 1), row - 1):
+            close = (rows.subject[near] == who) & axis.same_time(times, ends[near])
+            times = np.where(close, ends[near], times)
+    return table, who, times
 
 
-def _snap(times: np.ndarray, who: np.ndarray, rows: Rows) -> np.ndarray:
-    """Move a measurement onto a row's stop where only rounding parts them."""
-    row = np.searchsorted(timeline_key(rows.subject, rows.stop), timeline_key(who, times))
-    for near in (np.minimum(row, len(rows) - 1), row - 1):
-        close = (rows.subject[near] == who) & same_time(times, rows.stop[near])
-        times = np.where(close, rows.stop[near], times)
-    return times
+def _held(covariates: Covariates, name: Any, rows: Rows) -> tuple[np.ndarray, ...]:
+    """Give each row's present record of a column (-1 for none), its date, and whether in doubt."""
+    never = np.full(len(rows), -np.inf)
+    doubt = covariates.undecided.get(name, np.zeros(len(rows), bool))
+    if name not in covariates.frame or name in covariates.unclear:
+        return np.full(len(rows), -1), never, doubt
+    column: pd.Series = covariates.frame[name]
+    source = np.where(is_blank(column), -1, rows.record)
+    if name in covariates.measured:
+        return source, covariates.measured[name], doubt
+    # A value that changes from one row to the next was measured there.
+    first = changes(rows.subject)
+    began = np.maximum.accumulate(np.where(first | changes(comparable(column)), rows.record, 0))
+    return source, np.where(first[began] | (source < 0), never, rows.start[began]), doubt

@@ -5,14 +5,17 @@ from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
 import numpy as np
-import pandas as pd
 
-from pymc_recurrent.data.cells import read_numbers
-from pymc_recurrent.data.checks import Ties, settle_instants, sort_rows
+from pymc_recurrent.data.cells import distinct, look_of
+from pymc_recurrent.data.checks import Ties, settle_instants, sort_rows, take_index_events
 from pymc_recurrent.data.covariates import Covariates
-from pymc_recurrent.data.rows import Rows
+from pymc_recurrent.data.enrolment import COLUMN_OPTIONS, read_enrolment
+from pymc_recurrent.data.rows import NO_EVENT, Rows
 from pymc_recurrent.data.table import Table
 from pymc_recurrent.data.times import TimeAxis
+
+DISPLACED = "_covariate"
+"""Ends the name of a covariate that `to_frame` moved aside for one of its own columns."""
 
 
 class Options(TypedDict, total=False):
@@ -20,6 +23,7 @@ class Options(TypedDict, total=False):
 
     censored: Any
     codes: Mapping[Any, str] | None
+    index_event: bool
     last_event: Any
     prior_events: Any
     follow_up: Any
@@ -28,35 +32,6 @@ class Options(TypedDict, total=False):
     tie_order: Sequence[str]
     unit: str | None
     origin: Any
-
-
-@dataclass(frozen=True, eq=False)
-class Enrolment:
-    """What is known of each subject beyond its rows.
-
-    Attributes
-    ----------
-    last_event, follow_up : ndarray of float
-        NaN where not given.
-    restarted : ndarray of bool
-        ``last_event="start"``: all clocks start afresh at entry, and no event is implied.
-    index_event : ndarray of str
-        The name of an event at entry, which is history and is not scored. Empty if there is none.
-    prior_events : dict
-        Counts at entry by event name, or under None where no event was named.
-    planned_end : ndarray of bool
-        The last row runs to an ``end=``, which an absorbing event may have cut short.
-    exploded : ndarray of bool
-        Simulation stopped at its ceiling, so the record is incomplete.
-    """
-
-    last_event: np.ndarray
-    follow_up: np.ndarray
-    restarted: np.ndarray
-    index_event: np.ndarray
-    prior_events: dict[str | None, np.ndarray]
-    planned_end: np.ndarray
-    exploded: np.ndarray
 
 
 @dataclass
@@ -69,7 +44,7 @@ class Reading:
     states: tuple[str, ...] = ()
     axis: TimeAxis = field(default_factory=TimeAxis)
     planned_end: np.ndarray | bool = False
-    unclear: dict[str, int] = field(default_factory=dict)
+    unclear: dict[str, tuple[int, str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name in self.options.keys() - Options.__annotations__.keys():
@@ -77,7 +52,7 @@ class Reading:
             raise TypeError(f"Unexpected keyword argument {name!r}. The options are {known}.")
         self.table.require_rows()
         self.ties = Ties(
-            self.options.get("ties", "raise"),
+            self.options.get("ties", "keep" if self._marked("ties", "keep").any() else "raise"),
             self.options.get("resolution"),
             self.options.get("tie_order", ()),
         )
@@ -104,23 +79,20 @@ class Reading:
         if not len(rows):
             problems.raise_if_any()
         rows = sort_rows(rows, self.ties.rank(self.events), problems)
-        rows = settle_instants(rows, self.events, self.ties, problems)
+        rows, index_event = self._index_events(rows)
+        rows = settle_instants(rows, self.events, self.ties, index_event != "", problems)
         if len(rows.first) < len(table.subjects):
             problems.raise_if_any()
-        enrolment = Enrolment(
-            self._last_event(rows),
-            self._follow_up(rows),
-            np.full(len(table.subjects), str(self.options.get("last_event")) == "start"),
-            np.full(len(table.subjects), ""),
-            self._prior_events(rows),
-            np.broadcast_to(self.planned_end, len(table.subjects)),
-            np.zeros(len(table.subjects), bool),
-        )
+        dropped = [table.subject_column, *(table.header(name) for name in used if name is not None)]
+        # A column that holds the times is not also an option of that name.
+        options = dict.fromkeys(set(dropped) & set(COLUMN_OPTIONS)) | dict(self.options)
+        enrolment = read_enrolment(table, rows, self.axis, options, index_event, self.planned_end)
         problems.raise_if_any()
-        frame = table.frame.drop(columns=[table.subject_column, *used], errors="ignore")
-        covariates = Covariates(
-            frame.reset_index(drop=True).copy(), table.subject_column, self.unclear
-        )
+        frame = table.frame.drop(columns=dropped, errors="ignore").reset_index(drop=True).copy()
+        for name in COLUMN_OPTIONS:
+            if name + DISPLACED in frame and name + DISPLACED not in self.unclear:
+                frame[name] = frame.pop(name + DISPLACED)
+        covariates = Covariates(frame, table.subject_column, self.unclear)
         return {
             "subjects": table.subjects,
             "events": self.events,
@@ -131,58 +103,28 @@ class Reading:
             "axis": self.axis,
         }
 
-    def _last_event(self, rows: Rows) -> np.ndarray:
-        given, entry = self.options.get("last_event"), rows.start[rows.first]
-        if isinstance(given, str) and given == "start":
-            return entry
-        times = np.full(len(entry), np.nan)
-        if given is not None:
-            times = self.axis.setting(self.table, given)[rows.record[rows.first]]
-        if not isinstance(given, str):
-            # One number speaks of late entrants only.
-            times = np.where((entry == 0) & (times > 0), 0.0, times)
-        self.table.problems.add(
-            "last_event after entry",
-            (times > entry) | np.isinf(times),
-            None,
-            lambda i: f"has last_event {times[i]}, but enters at {entry[i]}",
-            'Give a finite time at or before entry, or last_event="start".',
+    def note_several_values(self, name: Any, subject: int) -> None:
+        """Keep models from a column whose values the table gives no times for."""
+        self.unclear[name] = (
+            subject,
+            f"has several values of {name!r}, and its table does not say when each one held. One "
+            "that comes with an event, such as its cost, is known only afterwards. Add them with "
+            "with_measurements(), so that each holds from its time on, or use "
+            "EventData.from_intervals. For an effect that differs between transitions, give each "
+            "Clock its own coefficient of one plain column.",
         )
-        return np.where(np.isnan(times) & (entry == 0), 0.0, times)
 
-    def _follow_up(self, rows: Rows) -> np.ndarray:
-        given, end = self.options.get("follow_up"), rows.stop[rows.last]
-        if given is None:
-            return np.full(len(end), np.nan)
-        times = self.table.per_subject(self.axis.setting(self.table, given), str(given))
-        self.table.problems.add(
-            "follow_up before the last row",
-            (times < end * (1 - 1e-12)) | np.isinf(times),
-            None,
-            lambda i: f"has follow_up {times[i]}, but is observed until {end[i]}",
-            "Give the planned end of observation: a finite time at or after the last stop.",
-        )
-        return times
+    def _marked(self, name: str, word: str) -> np.ndarray:
+        """Mark the rows in which a column named after an option, if it was not passed, says so."""
+        if name in self.options or name not in self.table.frame:
+            return np.zeros(len(self.table.frame), bool)
+        codes, cells = distinct(self.table.frame[name])
+        return np.array([look_of(cell) == word for cell in cells])[codes]
 
-    def _prior_events(self, rows: Rows) -> dict[str | None, np.ndarray]:
-        given = self.options.get("prior_events")
-        if given is None:
-            return {}
-        by_event = given if isinstance(given, Mapping) else {None: given}
-        return {event: self._counts(value, rows) for event, value in by_event.items()}
-
-    def _counts(self, value: Any, rows: Rows) -> np.ndarray:
-        if isinstance(value, str):
-            cells = self.table.column(value).iloc[rows.record[rows.first]]
-        else:
-            cells = pd.Series(value, index=range(len(rows.first)))
-        counts, _ = read_numbers(cells)
-        whole = np.isfinite(counts) & (counts >= 0) & (counts == np.round(counts))
-        self.table.problems.add(
-            "invalid prior_events",
-            ~whole,
-            None,
-            lambda i: f"has prior_events {cells.iloc[i]}",
-            "Give a whole number, 0 or more.",
-        )
-        return np.where(whole, counts, 0).astype(np.int64)
+    def _index_events(self, rows: Rows) -> tuple[Rows, np.ndarray]:
+        at_entry = rows.first[(rows.stop == rows.start)[rows.first]]
+        at_entry = at_entry[rows.event[at_entry] != NO_EVENT]
+        marked = at_entry.size and self._marked("index_event", "true")[rows.record[at_entry]].all()
+        if self.options.get("index_event") or marked:
+            return take_index_events(rows, self.events, self.ties, len(self.table.subjects))
+        return rows, np.full(len(self.table.subjects), "")

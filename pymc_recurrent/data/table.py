@@ -1,20 +1,24 @@
 """A user's table while it is being read: its subjects, its columns and its faults."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from copy import copy
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from pymc_recurrent.data.cells import (
     distinct,
+    find_header,
     get_column,
     is_blank,
     look_of,
     name_key,
     positions,
     read_labels,
+    stack,
     to_pandas,
+    with_levels,
 )
 from pymc_recurrent.data.problems import DataError, Problems, show
 
@@ -34,8 +38,9 @@ class Table:
 
     def __init__(self, df: Any, subject: str) -> None:
         frame = to_pandas(df)
-        self.subject_column = subject
-        self.subject, self.subjects = read_labels(get_column(frame, subject))
+        ids = get_column(frame, subject)
+        self.subject_column = ids.name
+        self.subject, self.subjects = read_labels(ids)
         nameless = np.flatnonzero(self.subject < 0)
         empty = nameless[np.all([is_blank(frame[c].iloc[nameless]) for c in frame], axis=0)]
         self.frame = frame.drop(index=empty) if empty.size else frame
@@ -52,6 +57,21 @@ class Table:
     def column(self, name: Any) -> pd.Series:
         """Take a column by name."""
         return get_column(self.frame, name)
+
+    def has(self, name: Any) -> bool:
+        """Tell whether just one column answers to a name."""
+        return self.header(name) is not None
+
+    def header(self, name: Any) -> Any:
+        """Give a column's name as the table spells it, or None."""
+        return find_header(self.frame, name)
+
+    def with_column(self, name: Any, column: pd.Series, problems: Problems | None = None) -> Self:
+        """Give a table of the same rows with one column. Its faults are its own by default."""
+        other = copy(self)
+        other.frame, other.unreadable = column.to_frame(name), self.unreadable.copy()
+        other.problems = problems or Problems(self.subjects)
+        return other
 
     def reject(
         self, kind: str, where: np.ndarray, describe: Callable[[int], str], remedy: str
@@ -87,7 +107,7 @@ class Table:
         joined = subjects.frame.iloc[row[self.subject]].set_axis(self.frame.index)
         joined = joined.drop(columns=subjects.subject_column)
         for name in joined.columns.intersection(self.frame.columns):
-            both, _ = read_labels(pd.concat([self.frame[name], joined[name]]))
+            both, _ = read_labels(stack(self.frame[name], joined[name]))
             own, listed = both.reshape(2, -1)
             self.reject(
                 "conflicting column",
@@ -95,6 +115,7 @@ class Table:
                 lambda i, name=name: f"has another {name!r} in `subjects` than in its rows",  # type: ignore[misc]
                 "Drop that column from one of the two tables.",
             )
+            joined[name] = with_levels(joined[name], joined[name], self.frame[name])
         kept = self.frame.drop(columns=joined.columns, errors="ignore")
         self.frame = pd.concat([kept, joined], axis=1)
 

@@ -10,14 +10,15 @@ import pandas as pd
 
 from pymc_recurrent.data.cells import as_number, distinct, has_decimal_comma, read_numbers
 from pymc_recurrent.data.problems import DataError, show
+from pymc_recurrent.data.rows import same_time
 from pymc_recurrent.data.table import Table
+from pymc_recurrent.data.units import required_length, same_unit
 
 # Dates that can be read only one way: with the year first, or with the month's name.
 CLEAR_DATE = re.compile(
     r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[- ]?[A-Za-z]{3,9}[- ]?\d{4})([T ]\d\d:\d\d.*)?"
 )
 OTHER_DATE = re.compile(r"\d{1,4}[-/. ]\w{1,9}[-/. ]\d{1,4}.*")
-DAYS_IN = {"y": 365.25, "year": 365.25, "years": 365.25, "month": 30.4375, "months": 30.4375}
 REMEDIES = {
     "ambiguous date": "Day and month could be in either order. Convert the column first, with "
     "pandas.to_datetime(..., format=...), or write ISO dates such as 2021-04-03.",
@@ -120,19 +121,6 @@ def read_setting(table: Table, value: Any, zone: Any = None) -> Moments:
     return Moments(np.repeat(one.values, len(table.frame)), one.zone)
 
 
-def _unit_length(unit: str | None) -> np.timedelta64:
-    if unit is None:
-        raise DataError(
-            "The times are dates or durations, so say what one unit of time is: "
-            'unit="D", "h", "W" or "years", for example.'
-        )
-    if unit == "M":
-        raise DataError('unit="M" is ambiguous. Write "months" or "min".')
-    days = DAYS_IN.get(unit.casefold())
-    length = pd.Timedelta(days=days) if days else pd.Timedelta(1, "D" if unit == "d" else unit)
-    return length.to_timedelta64()
-
-
 @dataclass(frozen=True)
 class TimeAxis:
     """The unit of time, and each subject's time 0."""
@@ -174,9 +162,19 @@ class TimeAxis:
                 )
         if origin is not None and origin.values.dtype.kind == values.dtype.kind:
             values = values - origin.values[subject]
-        return values / _unit_length(self.unit) if values.dtype.kind == "m" else values
+        if values.dtype.kind != "m":
+            return values
+        return values / np.timedelta64(1, "us") * 1000 / required_length(self.unit)
 
-    def setting(self, table: Table, value: Any) -> np.ndarray:
+    def has_unit_of(self, other: "TimeAxis") -> bool:
+        """Tell whether times on two axes can be compared. An axis with no unit fits any."""
+        return self.unit is None or other.unit is None or same_unit(self.unit, other.unit)
+
+    def same_time(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """Compare times up to rounding."""
+        return same_time(a, b)
+
+    def setting(self, table: Table, value: Any, *, is_end: bool = False) -> np.ndarray:
         """Measure an argument that is one time or the name of a column, for each row."""
         zone = None if self.origin is None else self.origin.zone
         return self.measure(read_setting(table, value, zone), table.subject)
