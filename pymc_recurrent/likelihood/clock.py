@@ -115,8 +115,7 @@ class ClockLikelihood:
 
     def _numerical(self, groups: SpellGroups) -> Part:
         spells, size = groups.spells, len(groups.starts)
-        log_hr = self.clock["log_hr"] + pt.switch(self.valid, 0.0, np.nan)
-        integral = add_up(integrate(self.hazard, log_hr, groups, self.memory), groups.group, size)
+        integral = add_up(integrate(self.clock, groups, self.memory), groups.group, size)
         log_hazard, fired = np.zeros(size), spells[spells.fired]
         if len(fired):
             log_hazard = add_up(self.log_hazards(fired), groups.group[spells.fired], size)

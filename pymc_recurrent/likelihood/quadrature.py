@@ -1,209 +1,248 @@
-"""Integrate a hazard that has no closed form, on panels that are fixed when the model is built.
+"""Integrate a hazard that has no closed form, on panels that follow the parameters.
 
-A sampler needs one smooth function of the parameters with static shapes, so the panels cannot adapt
-as it runs. They are refined beforehand against a finer rule, at plausible parameter values, and
-with a wide margin. At run time an embedded rule checks that the margin still holds.
+Spells are cut at the hazard's switches, and then halved until a polynomial follows the hazard and
+the signals of its narrow features. Cuts that no parameter affects are made once, beforehand.
 """
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
-from pytensor.graph import ancestors
+from pytensor.graph import Constant, ancestors
 from pytensor.tensor import TensorVariable
 
 from pymc_recurrent.data import DataError
 from pymc_recurrent.data.problems import show
-from pymc_recurrent.expressions import UNCOMPILED, substitute
-from pymc_recurrent.hazards import Hazard
-from pymc_recurrent.likelihood.groups import SpellGroups, add_up
+from pymc_recurrent.expressions import UNCOMPILED, dependents, substitute
+from pymc_recurrent.likelihood.groups import SpellGroups
 from pymc_recurrent.likelihood.memory import Memory
-from pymc_recurrent.linearity import distances_to_switches
+from pymc_recurrent.linearity import distances_to_switches, opened
 from pymc_recurrent.ops.identities import held
-from pymc_recurrent.ops.quadrature import FINER, SINGULAR, SMOOTH, Rule
-from pymc_recurrent.terms import TIME
+from pymc_recurrent.ops.panels import Graph, TooRough, panel_matrix, panel_sum, refiner
+from pymc_recurrent.ops.quadrature import NARROWEST, highest_coefficients
+from pymc_recurrent.ops.special import gauss_legendre
+from pymc_recurrent.processes.clock import Clock
+from pymc_recurrent.roughness import combined, curved_switches, signals
+from pymc_recurrent.terms import AGE, TIME
 
-COARSE_TOLERANCE, FINE_TOLERANCE = 1e-6, 1e-10
-"""Shares of a spell's integral by which a panel may differ from the coarser and the finer rule."""
-RUN_TIME_TOLERANCE = 3e-3
-"""Where the coarser rule is off by this share, the main one is still good to about 1e-7."""
-MOST_PANELS, MOST_PANELS_A_SPELL = 200_000, 40
-"""The limit on panels is the first number, plus the second for each spell."""
-MOST_SWITCHES = 5_000
-BATCH = 20_000
+NODES, WEIGHTS = gauss_legendre(16)
+TAIL = highest_coefficients(NODES)
+PANEL_SHARE, SPELL_SHARE, NEGLIGIBLE = 1e-6, 1e-8, 1e-10
+"""A polynomial of degree 12 may miss the hazard by these shares of an integral, or by this amount.
 
-
-class Panels(NamedTuple):
-    """Stretches of spells, as offsets from their starts."""
-
-    spell: Any
-    begin: Any
-    end: Any
-
-    def take(self, mask: np.ndarray) -> "Panels":
-        """Select some."""
-        return Panels(*(values[mask] for values in self))
-
-    def halved(self) -> "Panels":
-        """Cut each in two."""
-        middle = (self.begin + self.end) / 2
-        return _joined([self._replace(end=middle), self._replace(begin=middle)])
-
-
-def _joined(parts: list[Panels]) -> Panels:
-    return Panels(*map(np.concatenate, zip(*parts, strict=True)))
+The rule is exact to degree 31, so its own error is far smaller.
+"""
+LEARNED_SIGNAL, FIXED_SIGNAL = 1e-4, 1e-6
+"""The same for signals. Those that the data fix are held tighter, so that few panels fail later."""
+LOG_EDGES = np.array([-460.0, -60, -24, -14, -7.5, -3, 0])
+"""The first panels from an age 0 at which the hazard may be infinite, in logs of their extent."""
 
 
 class Integrand:
-    """A clock's hazard as a function of the offset into each of its spells."""
+    """A clock's hazard as a function of the offset into each of its spells.
 
-    def __init__(self, hazard: Hazard, log_hr: Any, groups: SpellGroups, memory: Memory) -> None:
-        spells, self.groups = groups.spells, groups
-        self.specification = spells.history.replay.specification
+    Attributes
+    ----------
+    panels : tensor
+        The matrix of which the methods give graphs. `spell`, `begin` and `end` are its columns.
+    singular : ndarray of bool
+        The spells that start where the hazard may be infinite. Their nodes are spaced in logs.
+    """
+
+    def __init__(self, clock: Clock, groups: SpellGroups, memory: Memory) -> None:
+        spells, self.groups, (hazard, valid) = groups.spells, groups, clock.hazard.checked()
         self.offset, age, time = pt.dscalars(3)
-        log_hazard = hazard.log_hazard(age + self.offset) + log_hr
-        (self.log_hazard,) = substitute([log_hazard], {TIME: time + self.offset})
+        moment = {TIME: time + self.offset, AGE: age + self.offset}
+        log_hazard = hazard.log_hazard(moment[AGE]) + clock["log_hr"]
+        self.log_hazard = opened(substitute([pt.switch(valid, log_hazard, np.nan)], moment)[0])
+        self.written = substitute([clock["log_hr"], *clock.hazard.expressions()], moment)
         self.per_spell = {age: spells.age_in + memory.age(spells), time: spells.start}
         self.per_spell |= memory.terms(spells)
-        self.may_be_singular = (spells.age_in == 0) & (not hazard.regular_at_zero)
-        self.moving: list[TensorVariable] = []
-        """Distances to the switches that move with the parameters."""
+        self.singular = (spells.age_in == 0) & (not hazard.regular_at_zero)
 
-    def is_singular(self, panels: Panels) -> np.ndarray:
-        """Mark the panels that start at age 0 of a hazard that may be infinite there."""
-        return self.may_be_singular[panels.spell] & (panels.begin == 0)
+        self.panels = panel_matrix()
+        self.spell = self.panels[:, 0].astype("int64")
+        self.begin, self.end = self.panels[:, 1], self.panels[:, 2]
+        self.width = self._of_panels(spells.width)
+        # Switches are seen from this far inside a panel, so that rounding cannot hide them.
+        self.margin = self._of_panels(1e-10 * spells.width + 1e-15 * spells.stop)
+        self._in_logs = self._of_panels(self.singular)[:, None]
+        self._own_nodes = self._nodes(self.begin, self.end)
 
-    def _at(self, expression: Any, spell: Any, offset: Any) -> TensorVariable:
+    def _of_panels(self, values: np.ndarray) -> TensorVariable:
+        return pt.as_tensor_variable(values)[self.spell]
+
+    def _lifter(self, offset: Any, spell: Any = None) -> Callable[[Any], TensorVariable]:
+        spell = self.spell if spell is None else spell
         fine = {key: pt.as_tensor_variable(value)[spell] for key, value in self.per_spell.items()}
         group = pt.as_tensor_variable(self.groups.group)[spell]
-        return self.groups.lifter(fine | {self.offset: offset}, group)(expression)
+        return self.groups.lifter(fine | {self.offset: offset}, group)
 
-    def switches(self, distances: Any, panels: Panels) -> TensorVariable:
-        """Give, by panel, the offsets of some switches as seen from just inside it."""
-        spell, begin, _ = map(pt.as_tensor_variable, panels)
-        spells = self.groups.spells
-        inside = begin + pt.as_tensor_variable(1e-10 * spells.width + 1e-15 * spells.stop)[spell]
-        ahead = self._at(distances, spell, inside)
-        return pt.switch(ahead > 0, inside[:, None] + ahead, np.inf)
+    def by_learning(self, expressions: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+        """Separate the expressions that the data fix from those that use a parameter."""
+        inputs = set(self.groups.spells.history.replay.specification.inputs)
+        lift = self._lifter(self.begin)
+        fixed = [x for x in expressions if inputs.isdisjoint(ancestors([lift(x)]))]
+        return fixed, [x for x in expressions if x not in fixed]
 
-    def over(self, panels: Panels, rule: Rule) -> tuple[TensorVariable, TensorVariable]:
-        """Give each panel's integral, and its difference from the rule's partner."""
-        spell, begin, end = map(pt.as_tensor_variable, panels)
-        inner = [pt.minimum(self.switches(ahead, panels), end[:, None]) for ahead in self.moving]
-        edges = pt.concatenate([begin[:, None], *inner, end[:, None]], axis=1)
-        edges = pt.sort(edges, axis=1) if inner else edges
-        length = edges[:, 1:] - edges[:, :-1]
-        offset = edges[:, :-1, None] + length[..., None] * rule.nodes
-        point = pt.broadcast_to(spell[:, None, None], offset.shape).ravel()
-        log_height = self._at(self.log_hazard, point, offset.ravel()) + pt.zeros_like(
-            offset.ravel()
-        )
-        height = pt.exp(log_height).reshape(offset.shape)
-        value, error = (((height * w).sum(-1) * length).sum(-1) for w in (rule.weights, rule.error))
-        return value, error
+    def _place(self, begin: Any, end: Any, share: Any) -> tuple[Any, Any]:
+        """Give the offsets at some shares of each panel, and their derivatives in the share."""
+        begin, length = begin[:, None], (end - begin)[:, None]
+        if not self.singular.any():
+            return begin + length * share, length
+        in_logs = self._in_logs
+        growth = pt.log1p(pt.switch(in_logs, length, 0.0) / pt.switch(in_logs, begin, 1.0))
+        offset = pt.switch(in_logs, begin * pt.exp(growth * share), begin + length * share)
+        return offset, pt.switch(in_logs, offset * growth, length)
+
+    def _nodes(self, begin: Any, end: Any) -> tuple[Callable[[Any], TensorVariable], Any]:
+        """Give a function that evaluates expressions at each panel's nodes, and their scale."""
+        offset, scale = self._place(begin, end, NODES)
+        spell, flat = (self.spell[:, None] + np.zeros(len(NODES), np.int64)).ravel(), offset.ravel()
+        lift = self._lifter(flat, spell)
+        return lambda x: (lift(x) + pt.zeros_like(flat)).reshape((-1, len(NODES))), scale
+
+    def heights(self, *edges: Any) -> TensorVariable:
+        """Give the hazard at each panel's nodes, scaled so that `WEIGHTS` integrate it."""
+        at_nodes, scale = self._nodes(*edges) if edges else self._own_nodes
+        return pt.exp(at_nodes(self.log_hazard)) * scale
+
+    def by_spell(self, values: Any) -> TensorVariable:
+        """Add up a value for each panel."""
+        return pt.zeros(len(self.singular), "float64")[self.spell].inc(values)
+
+    def has_feature(self, watched: list[Any], tolerance: float) -> TensorVariable:
+        """Mark the panels on which a polynomial does not follow some signals."""
+        signal = self._own_nodes[0](combined(watched))
+        return (_tail(signal) > tolerance) & (self.end - self.begin > NARROWEST * self.width)
+
+    def is_inexact(self, heights: Any, slack: Any = 0.0) -> TensorVariable:
+        """Mark the panels on which a polynomial does not follow the hazard."""
+        allowed = PANEL_SHARE * (heights * WEIGHTS).sum(1) + slack + NEGLIGIBLE
+        return (_tail(heights) > allowed) & (self.end - self.begin > 1e-13 * self.end)
+
+    def cuts(self, switches: list[Any], rough: Any) -> TensorVariable:
+        """Give each panel's first switch, its middle if it is `rough`, or else its end."""
+        middle = self._place(self.begin, self.end, np.array([0.5]))[0][:, 0]
+        cut = pt.switch(rough, middle, self.end)
+        if not switches:
+            return cut
+        inside = self.begin + self.margin
+        ahead = self._lifter(inside)(pt.concatenate(switches))
+        switch = inside + pt.switch(ahead > 0, ahead, np.inf).min(1)
+        return pt.switch(switch < self.end - self.margin, switch, cut)
+
+    def moving(self, edge: Any, straight: list[Any], curved: list[Any]) -> TensorVariable:
+        """Give an edge the gradient of any learned switch that lies on it."""
+        reach = self.margin + NARROWEST * self.width
+        inner = (edge > 4 * reach) & (edge < self.width - reach)
+        at, shifts, near = pt.switch(inner, edge, self.width / 2), [], []
+        if straight:
+            ahead = self._lifter(at - 2 * self.margin)(pt.concatenate(straight))
+            near.append((ahead > 0) & (ahead < 4 * self.margin[:, None]))
+            shifts.append(pt.switch(near[-1], ahead, 0.0))
+        if curved:
+            sides = (self._lifter(at + k * reach)(pt.concatenate(curved)) for k in (-2, 0, 2))
+            before, level, after = sides
+            near.append(pt.neq(before > 0, after > 0))
+            slope = held(pt.switch(near[-1], (after - before) / (4 * reach[:, None]), 1.0))
+            shifts.append(-pt.switch(near[-1], level, 0.0) / slope)
+        if not near:
+            return edge
+        # One jump may be written as several comparisons.
+        shift = sum(x.sum(1) for x in shifts) / pt.maximum(sum(x.sum(1) for x in near), 1)
+        return edge + pt.switch(inner, shift - held(shift), 0.0)
 
 
-def integrate(hazard: Hazard, log_hr: Any, groups: SpellGroups, memory: Memory) -> TensorVariable:
-    """Give each spell's integrated hazard, or NaN where the panels no longer resolve it."""
-    integrand, size = Integrand(hazard, log_hr, groups, memory), len(groups.spells)
-    panels = _refined(integrand, _cut_at_switches(integrand))
-    total, error = pt.zeros(size, "float64"), pt.zeros(size, "float64")
-    singular = integrand.is_singular(panels)
-    for rule, chosen in ((SINGULAR, singular), (SMOOTH, ~singular)):
-        if chosen.any():
-            own = panels.take(chosen)
-            value, difference = integrand.over(own, rule)
-            total += add_up(value, own.spell, size)
-            error += add_up(pt.abs(difference), own.spell, size)
-    resolved = held(error - RUN_TIME_TOLERANCE * total) <= 1e-6
-    return pt.switch(resolved, total, np.nan)
+def _tail(values: TensorVariable) -> TensorVariable:
+    return sum(pt.abs((values * row).sum(1)) for row in TAIL)
 
 
-def _function(integrand: Integrand, build: Callable[[Panels], Any]) -> Callable:
-    """Make a function of panels and of the parameters, to run while the model is built."""
-    panels = Panels(pt.lvector(), pt.dvector(), pt.dvector())
-    inputs = [*panels, *integrand.specification.inputs]
-    function = pytensor.function(inputs, build(panels), mode=UNCOMPILED, on_unused_input="ignore")
-    return np.errstate(all="ignore")(lambda panels, probe: function(*panels, *probe))
-
-
-def _cut_at_switches(integrand: Integrand) -> Panels:
-    """Cut the spells at the switches that are fixed, and note those that move."""
-    specification, width = integrand.specification, integrand.groups.spells.width
-    probes = specification.probes.drawn + specification.probes.guessed
-    rest = Panels(np.arange(len(width)), 0 * width, width).take(width > 0)
-    moving: list[TensorVariable] = []
-    fixed, done = [pt.constant([np.inf])], [rest.take(np.zeros(0, int))]
-    for distances in distances_to_switches(integrand.log_hazard, integrand.offset):
-        learned = set(specification.inputs) & set(ancestors([integrand.switches(distances, rest)]))
-        (moving if learned else fixed).append(distances)
-    nearest = _function(integrand, lambda p: integrand.switches(pt.concatenate(fixed), p).min(1))
-    while len(rest.spell):
-        cut = nearest(rest, probes[0])
-        cut = np.where(cut < rest.end * (1 - 1e-10), cut, rest.end)
-        done.append(rest._replace(end=cut))
-        rest = rest._replace(begin=cut).take(cut < rest.end)
-        _check_size(integrand, done, rest)
-    panels = _joined(done)
-    for distances in moving:
-        # A test for age > 0 never switches inside a spell, whatever the parameters.
-        ahead = _function(integrand, partial(integrand.switches, distances))
-        if any(np.isfinite(ahead(panels, probe)).any() for probe in probes):
-            integrand.moving.append(distances)
-    return panels
-
-
-def _refined(integrand: Integrand, panels: Panels) -> Panels:
-    """Halve panels until the rules agree at every usable probe."""
-    spells, probes = integrand.groups.spells, integrand.specification.probes
-    smooth, finer, singular = (
-        _function(integrand, partial(integrand.over, rule=rule))
-        for rule in (SMOOTH, FINER, SINGULAR)
+def _whole_spells(integrand: Integrand) -> np.ndarray:
+    width, singular = integrand.groups.spells.width, integrand.singular
+    plain, graded = (np.flatnonzero((width > 0) & kind) for kind in (~singular, singular))
+    edges = np.maximum(width[graded, None] * np.exp(LOG_EDGES), 1e-214)
+    graded = np.repeat(graded, len(LOG_EDGES) - 1)
+    return np.vstack(
+        [
+            np.column_stack([plain, np.zeros(len(plain)), width[plain]]),
+            np.column_stack([graded, edges[:, :-1].ravel(), edges[:, 1:].ravel()]),
+        ]
     )
 
-    @np.errstate(all="ignore")
-    def measure(panels: Panels, probe: list[np.ndarray]) -> np.ndarray:
-        """Give each panel's integral, and its error over the tolerance."""
-        result, at_zero = np.zeros((2, len(panels.spell))), integrand.is_singular(panels)
-        for batch in np.array_split(np.arange(len(at_zero)), len(at_zero) // BATCH + 1):
-            if len(own := batch[~at_zero[batch]]):
-                (value, coarse), (fine, _) = (f(panels.take(own), probe) for f in (smooth, finer))
-                errors = abs(coarse) / COARSE_TOLERANCE, abs(value - fine) / FINE_TOLERANCE
-                result[:, own] = value, np.maximum(*errors)
-            if len(own := batch[at_zero[batch]]):
-                value, coarse = singular(panels.take(own), probe)
-                result[:, own] = value, abs(coarse) / COARSE_TOLERANCE
-        return result
 
-    usable = [probe for probe in probes.drawn if np.isfinite(measure(panels, probe)).all()]
-    usable, done = usable or probes.guessed or probes.drawn, [panels.take(np.zeros(0, int))]
-    settled = np.zeros((len(usable), len(spells)))
-    while len(panels.spell):
-        measured = np.stack([measure(panels, probe) for probe in usable], axis=1)
-        value, excess = np.nan_to_num(measured, posinf=0)
-        total = settled + [np.bincount(panels.spell, row, len(spells)) for row in value]
-        rough = (excess > total[:, panels.spell]).any(0)
-        rough &= panels.end - panels.begin > 1e-13 * spells.width[panels.spell]
-        settled += [np.bincount(panels.spell[~rough], row[~rough], len(spells)) for row in value]
-        done.append(panels.take(~rough))
-        panels = panels.take(rough).halved()
-        _check_size(integrand, done, panels)
-    return _joined(done)
+def _cut_beforehand(
+    integrand: Integrand, panels: np.ndarray, switches: list[Any], watched: list[Any]
+) -> np.ndarray:
+    cuts = Graph(
+        [integrand.panels], [integrand.cuts(switches, integrand.has_feature(watched, FIXED_SIGNAL))]
+    )
+    latest = panels
 
+    def cut(batch: np.ndarray) -> np.ndarray:
+        nonlocal latest
+        latest = batch
+        return cuts.evaluate(batch)[0]
 
-def _check_size(integrand: Integrand, done: list[Panels], rest: Panels) -> None:
-    spells, count = integrand.groups.spells, sum(len(part.spell) for part in (*done, rest))
-    too_many = count > MOST_PANELS + MOST_PANELS_A_SPELL * len(spells) or len(done) > MOST_SWITCHES
-    if too_many and len(rest.spell):
-        spell = np.bincount(rest.spell).argmax()
+    try:
+        panels = refiner(cut)(panels)[1:]
+    except TooRough:
+        spells, spell = integrand.groups.spells, np.bincount(latest[:, 0].astype(int)).argmax()
         subject = spells.history.replay.data.subjects[spells.subject[spell]]
         raise DataError(
             f"Subject {show(subject)} has a hazard that changes too often in "
-            f"({spells.start[spell]}, {spells.stop[spell]}] to be integrated. The limits are "
-            f"{MOST_SWITCHES:,} jumps in a spell, and {MOST_PANELS:,} panels plus "
-            f"{MOST_PANELS_A_SPELL} for each spell. Check the unit of time, narrow the prior on "
-            "any period, or give steps as a covariate with with_measurements()."
-        )
+            f"({spells.start[spell]}, {spells.stop[spell]}] to be integrated. The limits are about "
+            "7,000 jumps in a spell, and a million panels plus 40 for each spell. Check the unit "
+            "of time, or give steps as a covariate with with_measurements()."
+        ) from None
+    return panels[np.lexsort((panels[:, 1], panels[:, 0]))]
+
+
+def _on(graphs: list[Any], panels: TensorVariable, values: np.ndarray) -> list[Any]:
+    """Put in fixed panels, and compute now whatever they and the data determine."""
+    graphs = substitute(graphs, {panels: pt.constant(values)})
+    learned = dependents(graphs, lambda x: x.owner is None and not isinstance(x, Constant))
+    known = {
+        x
+        for x in ancestors(graphs)
+        if x.owner and x not in learned and isinstance(x, TensorVariable)
+    }
+    largest = [x for x in ancestors(graphs, blockers=known) if x in known]
+    with np.errstate(all="ignore"):
+        results = pytensor.function([], largest, mode=UNCOMPILED)()
+    return substitute(graphs, dict(zip(largest, map(pt.constant, results), strict=True)))
+
+
+def integrate(clock: Clock, groups: SpellGroups, memory: Memory) -> TensorVariable:
+    """Give each spell's integrated hazard, or NaN for invalid parameters."""
+    integrand = Integrand(clock, groups, memory)
+    if not len(panels := _whole_spells(integrand)):
+        return pt.zeros(len(groups.spells), "float64")
+    arguments = integrand.log_hazard, integrand.offset
+    fixed_switches, switches = integrand.by_learning(distances_to_switches(*arguments))
+    fixed_signals, watched = integrand.by_learning(signals(*arguments))
+    panels = _cut_beforehand(integrand, panels, fixed_switches, fixed_signals)
+    curved = [
+        x for own in integrand.written for x in curved_switches(opened(own), integrand.offset)
+    ]
+    curved = integrand.by_learning(curved)[1]
+
+    heights = integrand.heights()
+    has_feature = integrand.has_feature(watched, LEARNED_SIGNAL)
+    cuts = integrand.cuts(switches, has_feature | integrand.is_inexact(heights))
+    if switches or curved:
+        edges = (integrand.moving(x, switches, curved) for x in (integrand.begin, integrand.end))
+        summand = integrand.by_spell((integrand.heights(*edges) * WEIGHTS).sum(1))
+        return panel_sum(pt.constant(panels), integrand.panels, cuts, summand)
+
+    # Fixed nodes are much faster, so only the panels that fail on them are cut up.
+    values = (heights * WEIGHTS).sum(1)
+    summand = integrand.by_spell(values)
+    failed = has_feature | integrand.is_inexact(heights, SPELL_SHARE * summand[integrand.spell])
+    passed = integrand.by_spell(pt.switch(failed, 0.0, values))
+    passed, failed = _on([passed, failed], integrand.panels, panels)
+    empty = np.column_stack([panels[:, 0], *[panels[:, 1:].mean(1)] * 2])
+    rest = pt.switch(failed[:, None], panels, empty)
+    return passed + panel_sum(rest, integrand.panels, cuts, summand)

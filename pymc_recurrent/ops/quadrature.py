@@ -5,8 +5,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from pymc_recurrent.ops.special import gauss_legendre
-
 
 class Rule(NamedTuple):
     """Nodes, their weights, and weights for the difference from a coarser rule."""
@@ -24,10 +22,9 @@ def _weights(nodes: np.ndarray, kept: np.ndarray) -> np.ndarray:
     return weights
 
 
-def _smooth() -> Rule:
-    nodes, weights = gauss_legendre(16)
-    # Interpolating at all but four nodes gives a rule of degree 11 beside this one of degree 31.
-    return Rule(nodes, weights, weights - _weights(nodes, np.delete(np.arange(16), [2, 6, 9, 13])))
+def highest_coefficients(nodes: np.ndarray) -> np.ndarray:
+    """Give the weights of the three last Chebyshev coefficients of a polynomial through `nodes`."""
+    return np.linalg.inv(np.polynomial.chebyshev.chebvander(2 * nodes - 1, len(nodes) - 1))[-3:]
 
 
 def _singular() -> Rule:
@@ -45,11 +42,11 @@ def _chebyshev(size: int) -> Rule:
     return Rule(nodes, weights, weights - _weights(nodes, np.arange(0, size, 2)))
 
 
-NESTED, FINER = _chebyshev(17), _chebyshev(49)
-"""Clenshaw-Curtis: for the simulator, and for checking panels when a model is built."""
+NESTED = _chebyshev(17)
+"""Clenshaw-Curtis, for the simulator."""
 
-SMOOTH = _smooth()
-"""Gauss-Legendre, for an integrand that is smooth on the whole panel."""
+NARROWEST = 1e-9
+"""The share of a stretch below which a rough signal is followed no further."""
 
 SINGULAR = _singular()
 """Tanh-sinh, whose nodes reach 1e-214, for an integrable singularity at 0."""

@@ -9,10 +9,11 @@ import pytensor.tensor as pt
 from pymc_recurrent import terms
 from pymc_recurrent.expressions import double_precision, substitute
 from pymc_recurrent.hazards import Excitation, Span
-from pymc_recurrent.linearity import distances_to_switches
+from pymc_recurrent.linearity import distances_to_switches, opened
 from pymc_recurrent.processes.clock import Clock
 from pymc_recurrent.processes.columns import scalar_terms, stacked
 from pymc_recurrent.processes.specification import Specification
+from pymc_recurrent.roughness import combined, signals
 from pymc_recurrent.simulation import interpreter as vm
 from pymc_recurrent.simulation.interpreter import Engine, Opcode
 from pymc_recurrent.simulation.scalar_graph import (
@@ -31,17 +32,22 @@ def _sections(clock: Clock, age: Any, offset: Any, exposure: Any) -> dict[int, A
 
     `RATIO` is the hazard ratio, or NaN for invalid parameters. `LOG_HAZARD` and `INTEGRAL` leave
     that ratio out, and `WAIT` is the offset at which the integral reaches `exposure`. `SWITCH` is
-    the distance to the next jump in a hazard that needs quadrature. `CARRY` is q, or the decay.
+    the distance to the next jump in a hazard that needs quadrature, and `ROUGHNESS` the signal of
+    its narrow features. `CARRY` is q, or the decay.
     """
     hazard, log_hr = clock.hazard, clock["log_hr"]
     valid, log_hazard = hazard.checked()[1], hazard.log_hazard(age + offset)
     if clock.needs_quadrature:
         log_hazard = pt.switch(valid, log_hazard + log_hr, np.nan)
-        (log_hazard,) = substitute([log_hazard], {terms.TIME: terms.time() + offset})
+        log_hazard = opened(substitute([log_hazard], {terms.TIME: terms.time() + offset})[0])
         ahead = [
             pt.switch(x > 0, x, np.inf).min() for x in distances_to_switches(log_hazard, offset)
         ]
-        sections = {vm.RATIO: pt.constant(1.0), vm.SWITCH: pt.min([*ahead, np.inf])}
+        sections = {
+            vm.RATIO: pt.constant(1.0),
+            vm.SWITCH: pt.min([*ahead, np.inf]),
+            vm.ROUGHNESS: combined(signals(log_hazard, offset)),
+        }
     else:
         sections = {
             vm.RATIO: pt.switch(valid & (log_hr < np.inf), pt.exp(log_hr), np.nan),

@@ -7,7 +7,12 @@ import math
 
 import numpy as np
 
-from pymc_recurrent.ops.quadrature import NESTED, SINGULAR
+from pymc_recurrent.ops.quadrature import (
+    NARROWEST,
+    NESTED,
+    SINGULAR,
+    highest_coefficients,
+)
 from pymc_recurrent.simulation.interpreter import (
     AGE,
     EXPOSURE,
@@ -15,6 +20,7 @@ from pymc_recurrent.simulation.interpreter import (
     INTEGRAL,
     LOG_HAZARD,
     OFFSET,
+    ROUGHNESS,
     SWITCH,
     WAIT,
     Engine,
@@ -27,12 +33,17 @@ from pymc_recurrent.simulation.interpreter import (
 PANEL_TOLERANCE = 1e-7
 """For the coarser of two nested rules. The finer one, which is used, is then far more exact."""
 ROOT_TOLERANCE = 1e-10
+SMOOTH_SIGNAL = 0.01
+"""A signal of `roughness` is resolved when its highest coefficients add up to less in size."""
+LOG_AGES = 16.0
+"""From age 0, where a hazard may be singular, features are sought over this range of log age."""
 RULES = np.stack(
     [
         np.pad(np.stack(rule), [(0, 0), (0, len(SINGULAR.nodes) - len(rule.nodes))])
         for rule in (NESTED, SINGULAR)
     ]
 )
+TAIL = highest_coefficients(NESTED.nodes)
 SIZES = np.array([len(NESTED.nodes), len(SINGULAR.nodes)])
 
 
@@ -54,6 +65,20 @@ def _panel(engine: Engine, clock: int, begin: float, length: float) -> tuple[flo
         value += height * RULES[rule, 1, i]
         error += height * RULES[rule, 2, i]
     return value * length, abs(error) * length
+
+
+@compiled
+def _is_rough(engine: Engine, clock: int, begin: float, length: float) -> bool:
+    """Tell whether a narrow feature may lie between the nodes of a stretch."""
+    a = b = c = 0.0
+    for i in range(SIZES[0]):
+        # The ends are avoided, since rounding can put them on the far side of a switch.
+        share = 1e-6 + (1 - 2e-6) * RULES[0, 0, i]
+        if engine.registers[AGE] + begin == 0:
+            share = math.exp(LOG_AGES * (share - 1))
+        signal = _at(engine, clock, ROUGHNESS, begin + length * share)
+        a, b, c = a + signal * TAIL[0, i], b + signal * TAIL[1, i], c + signal * TAIL[2, i]
+    return abs(a) + abs(b) + abs(c) > SMOOTH_SIGNAL
 
 
 @compiled
@@ -90,6 +115,12 @@ def _advance(engine: Engine, clock: int, limit: float, target: float) -> tuple[f
             inside = begin + 1e-10 * limit
             end = min(inside + _at(engine, clock, SWITCH, inside), limit)
         length = min(length, end - begin)
+        while (
+            has(engine, clock, ROUGHNESS)
+            and length > NARROWEST * limit
+            and _is_rough(engine, clock, begin, length)
+        ):
+            length /= 2
         value, error = _panel(engine, clock, begin, length)
         if value != value:
             return np.nan, np.nan

@@ -1,0 +1,276 @@
+"""Sums over panels that are cut up afresh for each value of the parameters.
+
+A panel is a row (spell, begin, end), and those of no length are ignored. Two graphs of a matrix of
+panels drive everything. One gives the point at which to cut each panel, or its end if it is fine.
+The other gives a result that adds up over panels. The gradient of such a sum is another one, with
+the cuts held fixed.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from hashlib import sha256
+from typing import Any
+
+import numba
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+from pytensor.compile.mode import optdb
+from pytensor.gradient import DisconnectedType, disconnected_type
+from pytensor.graph import Apply, Constant, Op, Variable, ancestors, node_rewriter, rewrite_graph
+from pytensor.graph.rewriting.basic import in2out
+from pytensor.link.numba.dispatch.basic import (
+    numba_funcify_and_cache_key,
+    register_funcify_and_cache_key,
+)
+from pytensor.tensor import TensorVariable
+
+from pymc_recurrent.expressions import UNCOMPILED, dependents, double_precision, substitute
+from pymc_recurrent.ops.backends import jax_form, source_key
+
+BATCH = 4096
+"""Panels tested at once."""
+MOST_TESTS, MOST_TESTS_A_PANEL, ROUND_COST = 2_000_000, 80, 256
+"""The limit on work is the first number, plus the second for each panel at the start.
+
+A round of tests counts as at least the third, which limits the jumps in one spell.
+"""
+TOO_ROUGH = (
+    "At these parameters a hazard changes too often to be integrated: it needs over a million "
+    "panels, or has over 7,000 jumps in one spell. Check the unit of any period or width, and keep "
+    "it away from 0 with its prior."
+)
+
+
+class TooRough(ValueError):
+    """The limit on work was reached before all panels were fine."""
+
+
+def panel_matrix() -> TensorVariable:
+    """Make the variable of which both graphs are written."""
+    return pt.tensor(dtype="float64", shape=(None, 3))
+
+
+class Graph:
+    """Outputs as a function of panels and of other inputs."""
+
+    def __init__(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+        self.inputs, self.outputs = list(inputs), list(outputs)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"inputs": self.inputs, "outputs": self.outputs}
+
+    def at(self, values: Sequence[Any]) -> list[Any]:
+        """Give the outputs as graphs of other variables."""
+        return substitute(self.outputs, dict(zip(self.inputs, values, strict=True)))
+
+    @double_precision()
+    def function(self, mode: Any) -> Any:
+        """Compile it."""
+        return pytensor.function(self.inputs, self.outputs, mode=mode, on_unused_input="ignore")
+
+    @cached_property
+    def evaluate(self) -> Callable[..., list[np.ndarray]]:
+        """It as a function that costs nothing to compile."""
+        return np.errstate(all="ignore")(self.function(UNCOMPILED))
+
+    def on_numba(self) -> tuple[Any, str | None]:
+        """Give it as a jitted function, with its cache key."""
+        fgraph = self.function("NUMBA").maker.fgraph
+        return numba_funcify_and_cache_key(fgraph, squeeze_output=True)
+
+    def on_jax(self) -> Callable:
+        """Give it as a JAX function."""
+        from pytensor.link.jax.dispatch import jax_funcify
+
+        return jax_funcify(self.function("JAX").maker.fgraph)
+
+
+@numba.njit(cache=True)
+def _with_length(panels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give the panels that have a length, and one that has none."""
+    result, size = np.empty((len(panels) + 1, 3)), 0
+    for i in range(len(panels)):
+        for k in range(3):
+            result[size, k] = panels[i, k]
+        size += panels[i, 1] < panels[i, 2]
+    result[size, 0] = panels[0, 0]
+    result[size, 1] = result[size, 2] = (panels[0, 1] + panels[0, 2]) / 2
+    return result[:size], result[size : size + 1]
+
+
+@numba.njit(cache=True)
+def _divide(panels: np.ndarray, cuts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give the panels that are fine, and the two parts of each of the others."""
+    fine, parts, kept, made = np.empty((len(cuts), 3)), np.empty((2 * len(cuts), 3)), 0, 0
+    for i in range(len(cuts)):
+        if panels[i, 1] < cuts[i] < panels[i, 2]:
+            for k in range(3):
+                parts[made, k] = parts[made + 1, k] = panels[i, k]
+            parts[made, 2] = parts[made + 1, 1] = cuts[i]
+            made += 2
+        else:
+            for k in range(3):
+                fine[kept, k] = panels[i, k]
+            kept += 1
+    return fine[:kept].copy(), parts[:made]
+
+
+@numba.njit(cache=True)
+def _joined(blocks: Any) -> np.ndarray:
+    size = 0
+    for block in blocks:
+        size += len(block)
+    result, size = np.empty((size, 3)), 0
+    for block in blocks:
+        for i in range(len(block)):
+            for k in range(3):
+                result[size + i, k] = block[i, k]
+        size += len(block)
+    return result
+
+
+def refiner(cut: Callable, joined: Callable = np.concatenate) -> Callable[..., np.ndarray]:
+    """Make the function that cuts panels until all are fine. It also runs under numba."""
+
+    def refine(panels: np.ndarray, *inputs: Any) -> np.ndarray:
+        # The empty panel is kept because some Ops fail on an array of no rows.
+        wanted, empty = _with_length(panels)
+        pending, done = [wanted], [empty]
+        budget = MOST_TESTS + MOST_TESTS_A_PANEL * len(panels)
+        while len(pending):
+            batch = pending.pop()
+            if not len(batch):
+                continue
+            if len(batch) > BATCH:
+                pending.append(batch[BATCH:])
+                batch = batch[:BATCH]
+            budget -= max(len(batch), ROUND_COST)
+            if budget < 0:
+                raise TooRough(TOO_ROUGH)
+            fine, parts = _divide(batch, cut(batch, *inputs))
+            done.append(fine)
+            pending.append(parts)
+        return joined(done)
+
+    return refine
+
+
+class Refine(Op):
+    """From the first panels and the other inputs to the final panels, whose number varies."""
+
+    def __init__(self, cuts: Graph) -> None:
+        self.cuts = cuts
+
+    def make_node(self, *inputs: Variable) -> Apply:
+        return Apply(self, list(inputs), [panel_matrix()])
+
+    def run(self, *inputs: Any) -> np.ndarray:
+        """Refine, without compiling."""
+        return refiner(lambda *values: self.cuts.evaluate(*values)[0])(*inputs)
+
+    def perform(self, node: Apply, inputs: Sequence[Any], output_storage: Any) -> None:
+        output_storage[0][0] = self.run(*inputs)
+
+
+@register_funcify_and_cache_key(Refine)
+def _refine_on_numba(op: Refine, **kwargs: Any) -> tuple[Any, str | None]:
+    cut, key = op.cuts.on_numba()
+    key = key and sha256(f"{source_key(Refine)}{key}".encode()).hexdigest()
+    return numba.njit(refiner(cut, _joined)), key
+
+
+class PanelSum(Op):
+    """Sum a graph over refined panels. Its first inputs are those of `refine`."""
+
+    def __init__(self, refine: Refine, summand: Graph, varying: Sequence[bool]) -> None:
+        self.refine, self.summand, self.varying = refine, summand, list(varying)
+        self.tested = len(refine.cuts.inputs)
+
+    def make_node(self, *inputs: Variable) -> Apply:
+        return Apply(self, list(inputs), [x.type() for x in self.summand.outputs])
+
+    def expanded(self, inputs: Sequence[Any]) -> list[Any]:
+        """Write it out for a back end whose arrays may change their length."""
+        return self.summand.at([self.refine(*inputs[: self.tested]), *inputs[1:]])
+
+    def perform(self, node: Apply, inputs: Sequence[Any], output_storage: Any) -> None:
+        results = self.summand.evaluate(self.refine.run(*inputs[: self.tested]), *inputs[1:])
+        for storage, result in zip(output_storage, results, strict=True):
+            storage[0] = result
+
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        return [[varies] * len(node.outputs) for varies in self.varying]
+
+    @double_precision()
+    def pullback(self, inputs: Any, outputs: Any, output_grads: Any) -> list[Variable]:
+        given = [k for k, x in enumerate(output_grads) if not isinstance(x.type, DisconnectedType)]
+        weights = [self.summand.outputs[k].type() for k in given]
+        total = pt.add(
+            *((self.summand.outputs[k] * x).sum() for k, x in zip(given, weights, strict=True))
+        )
+        # PyMC does the same before it differentiates, so that log(1 + exp(x)) does not overflow.
+        (total,) = rewrite_graph([total], include=("canonicalize", "stabilize"), clone=True)
+        own = [x for x, varies in zip(self.summand.inputs, self.varying, strict=True) if varies]
+        slopes = pt.grad(total, own, disconnected_inputs="ignore")
+        summand = Graph([*self.summand.inputs, *weights], slopes)
+        op = PanelSum(self.refine, summand, self.varying + [True] * len(given))
+        cotangents = (output_grads[k].astype("float64") for k in given)
+        results = iter(op.make_node(*inputs, *cotangents).outputs)
+        return [next(results) if varies else disconnected_type() for varies in self.varying]
+
+
+def _others(panels: TensorVariable, output: TensorVariable) -> list[TensorVariable]:
+    """Find the largest parts of a graph that do not depend on the panels, bar small constants."""
+
+    def is_data(x: Variable) -> bool:
+        return x.owner is None and not (isinstance(x, Constant) and np.size(x.data) <= 100)
+
+    outside = dependents([output], is_data) - dependents([output], lambda x: x is panels)
+    outside = {x for x in outside if isinstance(x, TensorVariable)}
+    return [x for x in ancestors([output], blockers=outside) if x in outside]
+
+
+def panel_sum(
+    first: TensorVariable, panels: TensorVariable, cuts: TensorVariable, summand: TensorVariable
+) -> TensorVariable:
+    """Sum `summand` over the `first` panels, after cutting them wherever `cuts` says."""
+    tested, summed = _others(panels, cuts), _others(panels, summand)
+    others = list(dict.fromkeys(tested + summed))
+    stand_ins = {x: x.type() for x in others}
+    inputs, (cuts, summand) = [panels, *stand_ins.values()], substitute([cuts, summand], stand_ins)
+    learned = dependents(summed, lambda x: x.owner is None and not isinstance(x, Constant))
+    op = PanelSum(
+        Refine(Graph(inputs[: 1 + len(tested)], [cuts])),
+        Graph(inputs, [summand]),
+        [False, *(x in learned and x in summed and "float" in x.dtype for x in others)],
+    )
+    return op(first, *others)
+
+
+@node_rewriter([PanelSum])
+def _expand(fgraph: Any, node: Apply) -> list[Variable]:
+    """Open the sum, so that a value and its gradient share their panels and their work."""
+    return node.op.expanded(node.inputs)
+
+
+optdb.register(
+    "pymc_recurrent_panels", in2out(_expand), "numba", use_db_name_as_tag=False, position=-2
+)
+
+
+@register_funcify_and_cache_key(PanelSum)
+def _sum_on_numba(op: PanelSum, **kwargs: Any) -> tuple[Any, str | None]:
+    return Graph(op.summand.inputs, op.expanded(op.summand.inputs)).on_numba()
+
+
+@jax_form(PanelSum)
+def _sum_on_jax(op: PanelSum) -> Callable:
+    from pymc_recurrent.ops.panels_on_jax import streamed_sum
+
+    def limit(first: int) -> int:
+        return MOST_TESTS + MOST_TESTS_A_PANEL * first
+
+    cuts, summand = op.refine.cuts.on_jax(), op.summand.on_jax()
+    total = streamed_sum(lambda *x: cuts(*x[: op.tested])[0], summand, limit, ROUND_COST)
+    return total if len(op.summand.outputs) > 1 else lambda *inputs: total(*inputs)[0]
