@@ -14,11 +14,15 @@ from pymc_recurrent.data.rows import NO_EVENT, Rows, changes, ranks, same_time
 
 @dataclass(frozen=True)
 class Ties:
-    """What to do with two events of one subject at one time."""
+    """What to do with two events of one subject at one time.
+
+    If they are `settled`, the rows already have tied events in the order that they happened.
+    """
 
     policy: str = "raise"
     resolution: float | None = None
     order: Sequence[str] = ()
+    settled: bool = False
 
     def __post_init__(self) -> None:
         if self.policy not in ("raise", "keep", "merge", "spread"):
@@ -33,7 +37,7 @@ class Ties:
 
     def rank(self, events: tuple[str, ...]) -> np.ndarray:
         """Rank the events at one time, and last the lack of one. Equal ranks are unordered."""
-        keys = [name_key(name) for name in self.order]
+        keys = [] if self.settled else [name_key(name) for name in self.order]
         known = [keys.index(k) if k in keys else len(keys) for k in map(name_key, events)]
         return np.array([*known, len(keys) + 1], np.int32)
 
@@ -188,7 +192,7 @@ def _resolve_ties(
         )
     if ties.policy == "spread":
         rank = ties.rank(events)[rows.event]
-        mixed &= ~changes(rank) & np.roll(tied, 1)
+        mixed &= ~changes(rank) & np.roll(tied, 1) & (not ties.settled)
     note_unordered(mixed, rows.subject, describe, problems)
     if ties.policy == "merge":
         return rows[~tied]

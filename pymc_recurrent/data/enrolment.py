@@ -155,10 +155,10 @@ def _last_event(
             codes, cells = distinct(column)
             word = np.array([look_of(cell) == RESTART for cell in cells])[codes]
             restarted = word[first]
-            table = table.with_column(given, column.astype(object).mask(word), table.problems)
-        times = axis.setting(table, given)[first]
+            table = table.with_column(given, column.astype(object).mask(word), shared=True)
+        times = axis.setting(table, given, "last_event")[first]
     elif given is not None:
-        times = axis.setting(table, given)[first]
+        times = axis.setting(table, given, "last_event")[first]
         if not isinstance(given, str):
             # One number speaks of late entrants only.
             times = np.where((entry == 0) & (times > 0), 0.0, times)
@@ -177,7 +177,7 @@ def _follow_up(table: Table, rows: Rows, axis: TimeAxis, given: Any) -> np.ndarr
     end = rows.stop[rows.last]
     if given is None:
         return np.full(len(end), np.nan)
-    times = table.per_subject(axis.setting(table, given, is_end=True), str(given))
+    times = table.per_subject(axis.setting(table, given, "follow_up"), str(given))
     table.problems.add(
         "follow_up before the last row",
         (times < end * (1 - 1e-12)) | np.isinf(times),

@@ -7,7 +7,7 @@ from typing import Any, Self, Unpack
 import numpy as np
 import pandas as pd
 
-from pymc_recurrent.data import intervals, logs
+from pymc_recurrent.data import intervals, logs, state_logs
 from pymc_recurrent.data.covariates import Covariates
 from pymc_recurrent.data.enrolment import Enrolment
 from pymc_recurrent.data.frames import to_frame
@@ -24,19 +24,23 @@ class EventData:
     """Events, time at risk, states and covariates of many subjects. Immutable.
 
     Build it with one of the ``from_`` constructors. They take any DataFrame that narwhals reads,
-    with its rows in any order, and all accept the options below.
+    with its rows in any order, and all accept the options below. With ``subject=None`` a table is
+    one sequence. Columns named ``last_event``, ``prior_events`` and ``follow_up`` stand for those
+    options where they can, unless the option is passed. None turns one off.
 
     Other Parameters
     ----------------
     censored : label or list of labels, optional
-        Event cells that mean no event, beside empty, missing, 0 and False.
+        Event cells that mean no event, beside empty, missing, 0 and False. With ``censored=1``,
+        the 0s of a flag are the events.
     codes : dict, optional
         Names for event codes, such as ``{1: "relapse", 2: "death"}``.
     index_event : bool, default False
         An event at the very moment of a subject's entry, such as a mainshock, is history and is
         not scored. It is counted, makes its move, restarts the clocks and excites.
     last_event : time, column or "start", optional
-        When the clocks last restarted, for a subject who enters after time 0.
+        When the clocks last restarted, for a subject who enters after time 0. With
+        ``"start"``, also as a cell of the column, they start afresh at entry.
     prior_events : int, column, or dict of these by event, optional
         The count at entry, without any index event. 0 by default.
     follow_up : time or column, optional
@@ -47,9 +51,10 @@ class EventData:
     resolution : float, optional
         The step in which times were recorded, over which ``ties="spread"`` spaces them.
     tie_order : list of str, optional
-        The order in which tied events of different kinds happened.
+        The order in which tied events of different kinds happened. `from_states` also takes states.
     unit : str, optional
-        One unit of time, such as ``"D"`` or ``"years"``, where times are dates or durations.
+        One unit of time, such as ``"D"``, ``"weeks"`` or ``"years"``. Dates and durations need it.
+        Numbers may have any label, such as ``"km"``.
     origin : date or column, optional
         Time 0. For dates, the default is each subject's first start.
 
@@ -83,13 +88,14 @@ class EventData:
     def from_intervals(
         cls,
         df: Any,
-        subject: str = "id",
+        subject: str | None = "id",
         start: str = "start",
         stop: str = "stop",
-        event: str = "event",
+        event: str | list[str] = "event",
         state: str | None = None,
         *,
         subjects: Any = None,
+        inclusive: bool | None = None,
         **options: Unpack[Options],
     ) -> Self:
         """Read one row per (start, stop], as in R's counting-process layout.
@@ -100,8 +106,13 @@ class EventData:
             Time between rows is not at risk. Other columns are covariates during the row.
         subject, start, stop, event, state : str
             Column names. The event happens at the stop, and the state holds during the row.
+            `event` may list a column of 0 and 1 for each kind.
         subjects : DataFrame, optional
             More covariates, with one row per subject.
+        inclusive : bool, optional
+            Whether each row includes the whole of its first and last day, or other step, so that
+            1 to 7 January is a week. It is required where nearly all rows start one step after
+            the previous stop.
         **options
             See `EventData`.
 
@@ -111,15 +122,15 @@ class EventData:
         ('bos', 'well')
         """
         columns = subject, start, stop, event, state
-        return cls(**intervals.read_intervals(df, columns, subjects, options))
+        return cls(**intervals.read_intervals(df, columns, subjects, inclusive, options))
 
     @classmethod
     def from_events(
         cls,
         df: Any,
-        subject: str = "id",
+        subject: str | None = "id",
         time: str = "time",
-        event: str | None = "event",
+        event: str | list[str] | None = "event",
         end: Any = None,
         subjects: Any = None,
         *,
@@ -131,14 +142,17 @@ class EventData:
         Parameters
         ----------
         df : DataFrame
-            Other columns are covariates, with one value per subject.
+            Other columns are covariates, with one value per subject. A model cannot read one that
+            describes events, such as a cost, since it is known only afterwards.
         subject, time, event : str
-            Column names. With ``event=None``, every row is an event.
+            Column names. With ``event=None``, every row is an event. `event` may also list a column
+            of 0 and 1 for each kind.
         end : time or column, optional
             The end of follow-up for subjects with no closing row. Without it, their records end
             on their last event.
         subjects : DataFrame, optional
-            One row per subject. A table of events alone needs it, to show those who had none.
+            One row per subject. A table of several subjects' events alone needs it, to show those
+            who had none.
         start : time or column, optional
             When each subject entered. Time 0 by default.
         **options
@@ -183,9 +197,9 @@ class EventData:
     def from_gaps(
         cls,
         df: Any,
-        subject: str = "id",
+        subject: str | None = "id",
         gap: str = "gap",
-        event: str = "event",
+        event: str | list[str] = "event",
         order: str | None = None,
         state: str | None = None,
         *,
@@ -219,7 +233,7 @@ class EventData:
     def from_transitions(
         cls,
         df: Any,
-        subject: str = "id",
+        subject: str | None = "id",
         start: str = "Tstart",
         stop: str = "Tstop",
         status: str = "status",
@@ -227,6 +241,7 @@ class EventData:
         target: str = "to",
         *,
         subjects: Any = None,
+        inclusive: bool | None = None,
         **options: Unpack[Options],
     ) -> Self:
         """Read one row per possible transition, as mstate and flexsurv keep it.
@@ -240,6 +255,8 @@ class EventData:
             Column names. The status says whether the row's transition happened.
         subjects : DataFrame, optional
             More covariates, with one row per subject.
+        inclusive : bool, optional
+            As in `from_intervals`.
         **options
             See `EventData`.
 
@@ -250,18 +267,19 @@ class EventData:
         ('1_2', '1_3')
         """
         columns = subject, start, stop, status, source, target
-        return cls(**intervals.read_transitions(df, columns, subjects, options))
+        return cls(**intervals.read_transitions(df, columns, subjects, inclusive, options))
 
     @classmethod
     def from_states(
         cls,
         df: Any,
-        subject: str = "id",
+        subject: str | None = "id",
         time: str = "time",
         state: str = "state",
         end: Any = None,
         *,
         subjects: Any = None,
+        exact_times: bool = False,
         **options: Unpack[Options],
     ) -> Self:
         """Read a log of state changes, each at its exact time.
@@ -279,6 +297,9 @@ class EventData:
             The end of follow-up, where the log does not give it.
         subjects : DataFrame, optional
             More covariates, with one row per subject.
+        exact_times : bool
+            Confirms that every move is recorded when it happened. Without it, a log in which many
+            rows only repeat the state is taken for visits, and refused.
         **options
             See `EventData`.
 
@@ -288,10 +309,16 @@ class EventData:
         >>> pr.EventData.from_states(log, end=10).events
         ('down_up', 'up_down')
         """
-        return cls(**logs.read_states(df, (subject, time, state), end, subjects, options))
+        columns = subject, time, state
+        return cls(**state_logs.read_states(df, columns, end, subjects, exact_times, options))
 
     def with_measurements(
-        self, df: Any, subject: str = "id", time: str = "time", *, planned: bool | None = None
+        self,
+        df: Any,
+        subject: str | None = "id",
+        time: str = "time",
+        *,
+        planned: bool | None = None,
     ) -> Self:
         """Add covariates measured at their own times, each carried forward until the next.
 
@@ -360,7 +387,7 @@ class EventData:
         return is_id or covariates.header(name) in covariates.frame
 
     def labels(self, column: str) -> tuple[np.ndarray, np.ndarray]:
-        """Give each row's position among a column's sorted labels (-1 if missing), and the labels.
+        """Give each row's position among a column's labels (-1 if missing), and the labels.
 
         :meta private:
         """
@@ -391,7 +418,9 @@ class EventData:
         return group, labels[present]
 
     def coords(self, *columns: str) -> dict[str, list[Any]]:
-        """List the subjects and the sorted labels of some columns, for ``pm.Model(coords=...)``.
+        """List the subjects and the labels of some columns, for ``pm.Model(coords=...)``.
+
+        Labels are sorted, except that a categorical keeps all its levels in their declared order.
 
         Examples
         --------

@@ -1,5 +1,6 @@
 """Layouts whose rows are stretches of time."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -7,59 +8,70 @@ import numpy as np
 import pandas as pd
 
 from pymc_recurrent.data.cells import comparable, is_blank, name_key, read_numbers
+from pymc_recurrent.data.moments import read_moments
 from pymc_recurrent.data.problems import DataError
-from pymc_recurrent.data.reading import Options, Reading
+from pymc_recurrent.data.reading import Options, Reading, move_names
+from pymc_recurrent.data.rounding import as_decimal
 from pymc_recurrent.data.rows import NO_EVENT, Rows, changes
+from pymc_recurrent.data.steps import note_skipped_steps, whole_steps
 from pymc_recurrent.data.table import Table
-from pymc_recurrent.data.times import TimeAxis, check_times, read_moments
+from pymc_recurrent.data.times import TimeAxis, check_times
 
 
-def _begin(df: Any, subject: str, subjects: Any, options: Options) -> Reading:
-    reading = Reading(Table(df, subject), options)
-    if subjects is not None:
-        reading.table.join(Table(subjects, subject))
-    return reading
-
-
-def _intervals(reading: Reading, start: str, stop: str, event: str, state: str | None) -> Rows:
-    table, unit, origin = reading.table, reading.options.get("unit"), reading.options.get("origin")
+def _intervals(
+    reading: Reading, start: str, stop: str, event: Any, state: str | None, inclusive: bool | None
+) -> tuple[Rows, Callable[[Rows], None] | None]:
+    """Give the rows, and the check that they still need when they are sorted."""
+    table = reading.table
     starts, stops = read_moments(table, start), read_moments(table, stop)
-    if origin is None:
-        reading.axis = TimeAxis.from_first(table, starts, unit)
+    reading.axis = axis = TimeAxis.read(table, stops, reading.options, first=starts)
+    if inclusive:
+        reading.axis, begin, end = whole_steps(axis, starts, stops, table.subject)
     else:
-        reading.axis = TimeAxis.read(table, stops, unit, origin)
-    begin, end = (reading.axis.measure(times, table.subject) for times in (starts, stops))
+        begin, end = axis.measure(starts, table.subject), axis.measure(stops, table.subject)
     check_times(table, begin, start)
     check_times(table, end, stop)
     codes = reading.read_events(event), reading.read_states(state)
-    return Rows(
-        table.subject, begin.copy(), end.copy(), *codes, np.arange(len(end), dtype=np.int32)
-    )
+    rows = Rows(table.subject, begin, end, *codes, np.arange(len(end), dtype=np.int32))
+    if inclusive is not None:
+        return rows, None
+    return rows, lambda rows: note_skipped_steps(rows, axis, starts, stops, table.problems)
 
 
 def read_intervals(
-    df: Any, columns: tuple[str, str, str, str, str | None], subjects: Any, options: Options
+    df: Any,
+    columns: tuple[str | None, str, str, Any, str | None],
+    subjects: Any,
+    inclusive: bool | None,
+    options: Options,
 ) -> dict[str, Any]:
     """Read one row per (start, stop]. `columns` are the subject, start, stop, event and state."""
-    reading = _begin(df, columns[0], subjects, options)
-    return reading.finish(_intervals(reading, *columns[1:]), columns)
+    reading = Reading.begin(df, columns[0], subjects, options)
+    rows, check = _intervals(reading, *columns[1:], inclusive)
+    return reading.finish(rows, columns, check)
 
 
 def read_transitions(
-    df: Any, columns: tuple[str, str, str, str, str, str], subjects: Any, options: Options
+    df: Any,
+    columns: tuple[str | None, str, str, str, str, str],
+    subjects: Any,
+    inclusive: bool | None,
+    options: Options,
 ) -> dict[str, Any]:
     """Read one row per possible transition, and keep one row per stay."""
     subject, start, stop, status, source, target = columns
-    reading = _begin(df, subject, subjects, options)
+    reading = Reading.begin(df, subject, subjects, options)
     table = reading.table
-    rows = _intervals(reading, start, stop, status, source)
+    rows, check = _intervals(reading, start, stop, status, source, inclusive)
     if len(reading.events) > 1:
         table.problems.raise_if_any()
         raise DataError(f"Column {status!r} must say only whether the transition happened: 0 or 1.")
     to, targets = table.states(target, np.array(True))
     spelling = {name_key(state): state for state in reading.states}
     targets = tuple(spelling.get(name_key(state), state) for state in targets)
-    pairs, pair = np.unique(np.stack([rows.state, to], axis=1), axis=0, return_inverse=True)
+    if (rows.state < 0).any() or (to < 0).any():
+        reading.raise_if_any()
+    pair, reading.events = move_names(rows.state, to, reading.states, targets)
     table.reject(
         "duplicate rows",
         pd.DataFrame({0: rows.subject, 1: rows.start, 2: rows.stop, 3: pair})
@@ -69,8 +81,7 @@ def read_transitions(
         "Delete the copy.",
     )
     if table.unreadable.all():
-        table.problems.raise_if_any()
-    reading.events = tuple(f"{reading.states[a]}_{targets[b]}" for a, b in pairs)
+        reading.raise_if_any()
     rows = replace(rows, event=np.where(rows.event >= 0, pair, NO_EVENT).astype(np.int32))
 
     stays = rows[np.lexsort((-rows.event, rows.state, rows.stop, rows.start, rows.subject))]
@@ -88,26 +99,31 @@ def read_transitions(
         differs = ~first & changes(comparable(column)[stays.record])
         if differs.any():
             reading.note_several_values(name, int(stays.subject[differs][0]))
-    return reading.finish(stays[first], columns)
+    return reading.finish(stays[first], columns, check)
 
 
 def read_gaps(
     df: Any,
-    columns: tuple[str, str, str, str | None, str | None],
+    columns: tuple[str | None, str, Any, str | None, str | None],
     subjects: Any,
     options: Options,
 ) -> dict[str, Any]:
     """Read one row per gap length. `columns` are the subject, gap, event, order and state."""
     subject, gap, event, order, state = columns
-    reading = _begin(df, subject, subjects, options)
+    reading = Reading.begin(df, subject, subjects, options)
     table = reading.table
-    reading.axis = TimeAxis(options.get("unit"))
-    length = reading.axis.measure(read_moments(table, gap), table.subject)
+    gaps = read_moments(table, gap)
+    if gaps.kind == "M":
+        raise DataError(f"Column {gap!r} holds dates, not lengths. Use EventData.from_events.")
+    # The gaps begin at the origin, so it serves only to place other times.
+    reading.axis = TimeAxis.read(table, replace(gaps, values=gaps.values[:0]), options)
+    length = reading.axis.length(gaps)
     check_times(table, length, gap)
     number = np.arange(len(length)) if order is None else _gap_numbers(table, order)
     record = np.lexsort((number, table.subject)).astype(np.int32)
     who = table.subject[record]
     stop = pd.Series(length[record]).groupby(who).cumsum().to_numpy()
+    stop = as_decimal(stop, stop)
     start = np.where(changes(who), 0.0, np.roll(stop, 1))
     codes = reading.read_events(event)[record], reading.read_states(state)[record]
     if order is None:

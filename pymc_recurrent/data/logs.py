@@ -1,4 +1,4 @@
-"""Layouts whose rows are moments: logs of events or of state changes."""
+"""Read a log with one row for each event."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,38 +6,48 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymc_recurrent.data.cells import positions, read_labels
+from pymc_recurrent.data.cells import distinct, positions, read_labels, take
 from pymc_recurrent.data.checks import note_unordered
-from pymc_recurrent.data.problems import DataError, listing
-from pymc_recurrent.data.reading import Options, Reading
-from pymc_recurrent.data.rows import NO_EVENT, Rows, changes, same_time
-from pymc_recurrent.data.table import Table
-from pymc_recurrent.data.times import TimeAxis, check_times, read_moments, read_setting
+from pymc_recurrent.data.event_columns import ends_follow_up
+from pymc_recurrent.data.moments import read_moments, read_setting
+from pymc_recurrent.data.problems import DataError, listing, show
+from pymc_recurrent.data.reading import Options, Reading, listed
+from pymc_recurrent.data.rows import NO_EVENT, Rows, changes
+from pymc_recurrent.data.table import Table, subject_or_none
+from pymc_recurrent.data.times import TimeAxis, check_times
 
 
-def _with_listed_subjects(df: Any, subject: str, subjects: Any) -> tuple[Table, np.ndarray]:
+def _with_listed_subjects(df: Any, subject: Any, subjects: Any) -> tuple[Table, np.ndarray]:
     """Join `subjects`, and add a stand-in row for each one that the log lacks."""
     table = Table(df, subject)
     logged = len(table.frame)
     if subjects is not None:
-        listed = Table(subjects, subject)
-        absent = listed.subjects[positions(listed.subjects, table.subjects) < 0]
+        everyone = Table(subjects, subject)
+        absent = everyone.subjects[positions(everyone.subjects, table.subjects) < 0]
         if absent.size:
-            frame = table.frame.reset_index(drop=True).reindex(range(logged + absent.size))
-            frame[subject] = pd.Series([*table.frame[subject], *absent.tolist()], dtype=object)
-            table = Table(frame, subject)
+            index = np.append(np.arange(logged), np.full(absent.size, -1))
+            frame = pd.DataFrame({name: take(x, index) for name, x in table.frame.items()})
+            name, declared = table.subject_column, table.ids_are_declared
+            ids = np.concatenate([table.subjects.astype(object), absent.astype(object), [None]])
+            codes = np.append(table.subject, len(table.subjects) + np.arange(absent.size))
+            frame[name] = pd.Series(ids[codes], dtype=object)
+            table = Table(frame, name)
+            table.ids_are_declared = declared
         table.require_rows()
-        table.join(listed)
+        table.join(everyone)
     return table, np.arange(len(table.frame)) >= logged
 
 
-def _fill_subject_columns(reading: Reading, skip: tuple[Any, ...]) -> None:
-    """Spread each subject's one value of a column over its rows, and note columns with several."""
+def _fill_subject_columns(
+    reading: Reading, used: list[Any], is_event: np.ndarray, times: Any, stand_in: np.ndarray
+) -> None:
+    """Spread each subject's one value of a column over its rows. Note the unclear columns."""
     table = reading.table
+    skip = [table.subject_column, *table.joined, *map(table.header, used)]
     filled = {}
-    for name in table.frame.columns.difference([c for c in skip if c is not None], sort=False):
+    for name in table.frame.columns.difference(skip, sort=False):
         column = table.frame[name]
-        code, _ = read_labels(column)
+        code, labels = read_labels(column)
         given = np.flatnonzero(code >= 0)
         source = np.full(len(table.subjects) + 1, -1)
         source[table.subject[given]] = given
@@ -45,18 +55,30 @@ def _fill_subject_columns(reading: Reading, skip: tuple[Any, ...]) -> None:
         differs = given[code[given] != code[source[given]]]
         if differs.size:
             reading.note_several_values(name, int(table.subject[differs[0]]))
-        else:
-            filled[name] = column.iloc[source].set_axis(column.index)
+            continue
+        filled[name] = column.iloc[source].set_axis(column.index)
+        if len(labels) > 1 and _comes_with_events(table, code >= 0, is_event, times, stand_in):
+            reading.unclear[name] = (
+                int(table.subject[given[0]]),
+                f"has {name!r} only beside an event, so it may be known only afterwards, as a "
+                "cost is. If it was known from the start, give it in subjects=. If it holds from "
+                "the event on, add it with with_measurements().",
+            )
     table.frame = pd.DataFrame({**dict(table.frame.items()), **filled})
 
 
-def _ends(reading: Reading, end: Any) -> np.ndarray:
-    table = reading.table
-    if end is None:
-        return np.full(len(table.subjects), np.nan)
-    times = reading.axis.setting(table, end)
-    check_times(table, times, end if isinstance(end, str) else "end", needed=False)
-    return table.per_subject(times, str(end))
+def _comes_with_events(
+    table: Table, given: np.ndarray, is_event: np.ndarray, times: np.ndarray, stand_in: np.ndarray
+) -> bool:
+    """Tell whether a column with one value for each subject may describe events, not subjects."""
+    if (given & ~is_event).any():
+        return False
+    repeated = (np.bincount(table.subject[given] + 1) > 1).sum()
+    # Blank closing rows speak for a column of events, so more must speak against it.
+    if repeated >= (3 if (~is_event & ~stand_in).any() else 1):
+        return False
+    is_first = pd.Series(times).groupby(table.subject).transform("min").to_numpy() == times
+    return not ((given == is_first).all() and (is_event & ~given).any())
 
 
 def _close(reading: Reading, log: Rows, entry: np.ndarray, end: np.ndarray) -> Rows:
@@ -72,11 +94,12 @@ def _close(reading: Reading, log: Rows, entry: np.ndarray, end: np.ndarray) -> R
             f"has a {'duplicate ' if closes[i] and log.stop[i] == log.stop[i - 1] else ''}row at "
             f"time {log.stop[i]}, after the row with no event at {log.stop[i - 1]} closed follow-up"
         ),
-        "Keep one closing row, the last. For time off risk, use EventData.from_intervals.",
+        "Keep one closing row, the last, and delete others that are no event. For time off "
+        "risk, use EventData.from_intervals.",
     )
     problems.add(
         "row after the end",
-        (log.stop > end[who]) & ~same_time(log.stop, end[who]),
+        (log.stop > end[who]) & ~reading.axis.same_time(log.stop, end[who]),
         who,
         lambda i: f"has a row at time {log.stop[i]}, after its end at {end[who[i]]}",
         "Correct the time or the end, or delete the row.",
@@ -96,7 +119,7 @@ def _close(reading: Reading, log: Rows, entry: np.ndarray, end: np.ndarray) -> R
 
 def read_events(
     df: Any,
-    columns: tuple[str, str, str | None],
+    columns: tuple[str | None, str, Any],
     start: Any,
     end: Any,
     subjects: Any,
@@ -104,29 +127,47 @@ def read_events(
     *,
     complete: bool = False,
 ) -> dict[str, Any]:
-    """Read one row per event. `columns` are the subject, time and event."""
+    """Read one row per event. `columns` are the subject, time and event.
+
+    A `complete` log was built from lists: it has every subject, and its names are deliberate.
+    """
     subject, time, event = columns
+    if subjects is None:
+        df, subject = subject_or_none(df, subject, listed(time, event))
     table, stand_in = _with_listed_subjects(df, subject, subjects)
     reading = Reading(table, options)
+    if not complete:
+        table.refuse_ids_that_look_alike()
     if event is None:
-        event = columns[1] + " is an event"
+        event = f"{time} is an event"
         table.frame = table.frame.assign(**{event: ~stand_in})
-    code = reading.read_events(event)
-    _fill_subject_columns(reading, (subject, time, event))
-    moments, unit = read_moments(table, time), options.get("unit")
-    reading.axis = TimeAxis.read(table, moments, unit, options.get("origin"))
-    if start is not None and options.get("origin") is None:
-        reading.axis = TimeAxis.from_first(table, read_setting(table, start, moments.zone), unit)
-    times = reading.axis.measure(moments, table.subject)
+    code, moments = reading.read_events(event, are_names=complete), read_moments(table, time)
+    _fill_subject_columns(reading, listed(time, event), code != NO_EVENT, moments.values, stand_in)
+    starts = None if start is None else read_setting(table, start, "start", moments.zone)
+    reading.axis = axis = TimeAxis.read(table, moments, options, first=starts)
+    times, entry = axis.measure(moments, table.subject), np.zeros(len(table.subjects))
+    if starts is not None:
+        begins = axis.measure(starts, table.subject)
+        check_times(table, begins, start)
+        entry = table.per_subject(begins, str(start))
+        table.reject(
+            "row before the start",
+            (times < begins) & ~axis.same_time(times, begins),
+            lambda i: (
+                f"has {'a row' if code[i] == NO_EVENT else 'an event'} at time {times[i]}, before "
+                f"its start at {begins[i]}"
+            ),
+            "Correct the time or the start. If it happened before observation began, delete the "
+            "row, and give that history with last_event= and prior_events=.",
+        )
     check_times(table, times, time, needed=~stand_in)
-    entry, ends = np.zeros(len(table.subjects)), _ends(reading, end)
-    if start is not None:
-        starts = reading.axis.setting(table, start)
-        check_times(table, starts, start)
-        entry = table.per_subject(starts, str(start))
+    ends = reading.read_ends(end)
 
     if not (complete or table.unreadable.any() or (code[~stand_in] == NO_EVENT).any()):
         _check_log_of_events_alone(reading, subjects, end)
+    if options.get("censored") is not None:
+        early = (times < ends[table.subject]) & ~axis.same_time(times, ends[table.subject])
+        _check_closing_labels(table, event, early & (code == NO_EVENT), times)
     table.reject(
         "no end of follow-up",
         (stand_in | (end is not None) & ~np.isin(table.subject, table.subject[code == NO_EVENT]))
@@ -152,14 +193,32 @@ def read_events(
 
 
 def _check_log_of_events_alone(reading: Reading, subjects: Any, end: Any) -> None:
-    if subjects is None or end is None:
-        reading.table.problems.raise_if_any()
-        raise DataError(
-            f"Every row is an event ({listing(reading.events)}), so the table cannot show the "
-            "subjects who had none, or when observation ended. Pass subjects=, a table with one "
-            "row for each subject, and end=, a number or a column. If one of these labels means "
-            "no event, pass it as censored=."
-        )
+    if end is not None and (subjects is not None or len(reading.table.subjects) == 1):
+        return
+    reading.raise_if_any()
+    lacks, remedy = "when observation ended", "end=, a time or a column"
+    if subjects is None and len(reading.table.subjects) > 1:
+        lacks = f"the subjects who had none, or {lacks}"
+        remedy = f"subjects=, a table with one row for each subject, and {remedy}"
+    raise DataError(
+        f"Every row is an event ({listing(reading.events)}), so the table cannot show {lacks}. "
+        f"Pass {remedy}. If one of these labels marks the end of observation, pass it as censored=."
+    )
+
+
+def _check_closing_labels(table: Table, event: Any, early: np.ndarray, times: np.ndarray) -> None:
+    """Refuse a row before the end whose label is no event, but may not close follow-up either."""
+    place, cells = distinct(table.column(event))
+    table.reject(
+        "row may not close follow-up",
+        early & ~np.array([ends_follow_up(cell) for cell in cells])[place],
+        lambda i: (
+            f"has {show(cells[place[i]])} at time {times[i]}, which as censored= would close "
+            "follow-up before its end="
+        ),
+        "If observation went on, delete such rows. If it stopped there, leave their event cells "
+        "empty.",
+    )
 
 
 def read_times(times: Any, end: Any, events: Any, options: Options) -> dict[str, Any]:
@@ -196,59 +255,3 @@ def read_times(times: Any, end: Any, events: Any, options: Options) -> dict[str,
     fields["covariates"].frame.pop("end")
     named = {name for name in events.values() if isinstance(name, str)}
     return fields | {"events": fields["events"] or tuple(sorted(named))}
-
-
-def read_states(
-    df: Any, columns: tuple[str, str, str], end: Any, subjects: Any, options: Options
-) -> dict[str, Any]:
-    """Read a log in which each row gives the state, and the covariates, from its time on."""
-    subject, time, state = columns
-    reading = Reading(Table(df, subject), options)
-    table = reading.table
-    if subjects is not None:
-        table.join(Table(subjects, subject))
-    moments, unit = read_moments(table, time), options.get("unit")
-    if options.get("origin") is None:
-        reading.axis = TimeAxis.from_first(table, moments, unit)
-    else:
-        reading.axis = TimeAxis.read(table, moments, unit, options["origin"])
-    times = reading.axis.measure(moments, table.subject)
-    check_times(table, times, time)
-    code, ends = reading.read_states(state), _ends(reading, end)
-    table.reject(
-        "two states at one time",
-        pd.DataFrame({0: table.subject, 1: times}).duplicated().to_numpy() & ~table.unreadable,
-        lambda i: f"has duplicate rows at time {times[i]}, whose order is unknown",
-        "Delete one, or move it to a time of its own.",
-    )
-    table.problems.raise_if_any()
-
-    record = np.lexsort((times, table.subject)).astype(np.int32)
-    who, begin, source = table.subject[record], times[record], code[record]
-    is_last = np.roll(changes(who), -1)
-    table.problems.add(
-        "row after the end",
-        begin > ends[who],
-        who,
-        lambda i: f"has a row at time {begin[i]}, after its end at {ends[who[i]]}",
-        "Correct the time or the end, or delete the row.",
-    )
-    closes = ~changes(who) & ~changes(source)
-    stop = np.where(is_last, np.where(closes, begin, np.fmax(ends[who], begin)), np.roll(begin, -1))
-    target = np.where(is_last, source, np.roll(source, -1))
-    moves = source != target
-    pairs, pair = np.unique(np.stack([source, target], 1)[moves], axis=0, return_inverse=True)
-    event = np.full(len(who), NO_EVENT, np.int32)
-    event[moves] = pair
-    reading.events = tuple(f"{reading.states[a]}_{reading.states[b]}" for a, b in pairs)
-    reading.planned_end = (stop > begin)[is_last]
-    if end is None:
-        left = np.isin(source, source[moves])
-        table.problems.add(
-            "no end of follow-up",
-            is_last & left & (changes(who) | changes(source)),
-            who,
-            lambda i: f"enters {reading.states[source[i]]!r} at time {begin[i]}, in its last row",
-            "Say when observation ended: pass end=, or add a last row that repeats the state.",
-        )
-    return reading.finish(Rows(who, begin, stop, event, source, record), columns)

@@ -6,16 +6,27 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymc_recurrent.data.cells import comparable, is_blank, positions, stack, take
+from pymc_recurrent.data.cells import (
+    comparable,
+    find_header,
+    is_blank,
+    positions,
+    stack,
+    take,
+    to_pandas,
+)
 from pymc_recurrent.data.covariates import Covariates
+from pymc_recurrent.data.disguises import note_placeholders
+from pymc_recurrent.data.moments import read_moments
+from pymc_recurrent.data.problems import DataError
 from pymc_recurrent.data.rows import NO_EVENT, Rows, changes, timeline_key
 from pymc_recurrent.data.table import Table
-from pymc_recurrent.data.times import TimeAxis, check_times, read_moments
+from pymc_recurrent.data.times import TimeAxis, check_times
 
 
 def join_measurements(
     df: Any,
-    columns: tuple[str, str],
+    columns: tuple[str | None, str],
     planned: bool | None,
     subjects: np.ndarray,
     rows: Rows,
@@ -41,7 +52,9 @@ def join_measurements(
     # A tied event must not see a value measured at its own instant.
     tied = (rows.start == rows.stop) & (rows.event != NO_EVENT)
     since = timeline_key(rows.subject, np.where(tied, np.nextafter(rows.start, 0), rows.start))
-    for name in table.frame.columns.difference([table.header(c) for c in columns], sort=False):
+    for name in table.frame.columns.difference(
+        [table.subject_column, table.header(columns[1])], sort=False
+    ):
         own = order[~is_blank(table.frame[name])[order]]
         keys = timeline_key(who[own], times[own])
         source, when, doubt = _held(covariates, name, rows)
@@ -81,13 +94,18 @@ def join_measurements(
 
 
 def _read(
-    df: Any, columns: tuple[str, str], subjects: np.ndarray, rows: Rows, axis: TimeAxis
+    df: Any, columns: tuple[str | None, str], subjects: np.ndarray, rows: Rows, axis: TimeAxis
 ) -> tuple[Table, np.ndarray, np.ndarray]:
     """Give the table, and each measurement's subject and time."""
     subject, time = columns
-    table = Table(df, subject)
+    frame = to_pandas(df)
+    if subject == "id" and len(subjects) == 1 and frame.shape[1] == 2:
+        subject = find_header(frame, subject)
+    if subject is None and len(subjects) > 1:
+        raise DataError("The data have several subjects. Name the column of ids with subject=.")
+    table = Table(frame, subject)
     table.require_rows()
-    known = positions(table.subjects, subjects)
+    known = np.zeros(1, int) if subject is None else positions(table.subjects, subjects)
     table.problems.add(
         "unknown subject",
         known < 0,
@@ -99,6 +117,7 @@ def _read(
     times = axis.measure(read_moments(table, time), who)
     # A measurement from before time 0 is a baseline value.
     check_times(table, np.abs(times), time)
+    note_placeholders(table, axis.origin)
     table.problems.raise_if_any()
     # Move a measurement onto a row's start or stop where only rounding parts them.
     for ends in (rows.start, rows.stop):

@@ -1,18 +1,28 @@
 """The steps that every layout of table shares, from its cells to checked rows."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, TypedDict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypedDict
 
 import numpy as np
 
-from pymc_recurrent.data.cells import distinct, look_of
-from pymc_recurrent.data.checks import Ties, settle_instants, sort_rows, take_index_events
+from pymc_recurrent.data.cells import distinct, look_of, name_key
+from pymc_recurrent.data.checks import (
+    Ties,
+    note_unordered,
+    settle_instants,
+    sort_rows,
+    take_index_events,
+)
 from pymc_recurrent.data.covariates import Covariates
+from pymc_recurrent.data.disguises import note_placeholders
 from pymc_recurrent.data.enrolment import COLUMN_OPTIONS, read_enrolment
-from pymc_recurrent.data.rows import NO_EVENT, Rows
+from pymc_recurrent.data.event_columns import read_indicators, read_labelled
+from pymc_recurrent.data.problems import DataError
+from pymc_recurrent.data.rounding import unified
+from pymc_recurrent.data.rows import NO_EVENT, Rows, changes
 from pymc_recurrent.data.table import Table
-from pymc_recurrent.data.times import TimeAxis
+from pymc_recurrent.data.times import TimeAxis, check_times
 
 DISPLACED = "_covariate"
 """Ends the name of a covariate that `to_frame` moved aside for one of its own columns."""
@@ -34,6 +44,25 @@ class Options(TypedDict, total=False):
     origin: Any
 
 
+def listed(*columns: Any) -> list[Any]:
+    """Flatten arguments that are each a column's name, a list of names or None."""
+    lists = (x if isinstance(x, list | tuple) else [x] for x in columns)
+    return [name for names in lists for name in names if name is not None]
+
+
+def move_names(
+    source: np.ndarray, target: np.ndarray, sources: Sequence[str], targets: Sequence[str]
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Give each move's position among the distinct moves, and their names."""
+    width = len(targets)
+    pairs, pair = np.unique(source.astype(np.int64) * width + target, return_inverse=True)
+    names = tuple(f"{sources[code // width]}_{targets[code % width]}" for code in pairs)
+    keys = [name_key(name) for name in names]
+    if twice := [name for name, key in zip(names, keys, strict=True) if keys.count(key) > 1]:
+        raise DataError(f"Two moves would be named {twice[0]!r}. Rename the states without '_'.")
+    return pair, names
+
+
 @dataclass
 class Reading:
     """A table on its way to `EventData`. A layout fills in the names, the axis and the rows."""
@@ -45,6 +74,7 @@ class Reading:
     axis: TimeAxis = field(default_factory=TimeAxis)
     planned_end: np.ndarray | bool = False
     unclear: dict[str, tuple[int, str]] = field(default_factory=dict)
+    further_events: tuple[np.ndarray, np.ndarray] | None = None
 
     def __post_init__(self) -> None:
         for name in self.options.keys() - Options.__annotations__.keys():
@@ -57,12 +87,52 @@ class Reading:
             self.options.get("tie_order", ()),
         )
 
-    def read_events(self, column: str) -> np.ndarray:
-        """Read the event of each row of the table."""
-        event, self.events = self.table.events(
-            column, self.options.get("censored"), self.options.get("codes")
-        )
+    @classmethod
+    def begin(cls, df: Any, subject: Any, subjects: Any, options: Options) -> Self:
+        """Start on a table in which every subject has a row."""
+        reading = cls(Table(df, subject), options)
+        if subjects is not None:
+            reading.table.join(Table(subjects, subject))
+        reading.table.refuse_ids_that_look_alike()
+        return reading
+
+    def read_events(self, column: Any, *, are_names: bool = False) -> np.ndarray:
+        """Read the event of each row, from one column or from a list with one for each kind."""
+        censored, codes = self.options.get("censored"), self.options.get("codes")
+        if not isinstance(column, list | tuple):
+            event, self.events = read_labelled(
+                self.table, column, censored, codes, are_names=are_names
+            )
+            return event
+        if censored is not None or codes:
+            raise TypeError(
+                "With a list of event columns, 1 marks the event that each is named after. "
+                "Leave out censored= and codes=, and recode or rename the columns."
+            )
+        marks, self.events = read_indicators(self.table, column)
+        rank = self.ties.rank(self.events)[:-1]
+        order = np.argsort(rank, kind="stable")
+        record, kind = np.nonzero(marks[:, order])
+        kind, is_first = order[kind].astype(np.int32), changes(record)
+        if self.ties.policy == "spread":
+            note_unordered(
+                ~is_first & ~changes(rank[kind]),
+                self.table.subject[record],
+                lambda i: f"has {self.events[kind[i - 1]]!r} and {self.events[kind[i]]!r} in a row",
+                self.table.problems,
+            )
+        event = np.full(len(marks), NO_EVENT, np.int32)
+        event[record[is_first]] = kind[is_first]
+        self.further_events = record[~is_first], kind[~is_first]
         return event
+
+    def read_ends(self, end: Any) -> np.ndarray:
+        """Read each subject's end of follow-up. NaN where it is not given."""
+        if end is None:
+            return np.full(len(self.table.subjects), np.nan)
+        times = self.axis.setting(self.table, end, "end")
+        check_times(self.table, times, end if isinstance(end, str) else "end", needed=False)
+        return self.table.per_subject(times, str(end))
 
     def read_states(self, column: str | None, needed: Any = True) -> np.ndarray:
         """Read the state of each row of the table."""
@@ -71,28 +141,45 @@ class Reading:
         state, self.states = self.table.states(column, needed)
         return state
 
-    def finish(self, rows: Rows, used: Sequence[Any]) -> dict[str, Any]:
-        """Check the rows, and give the fields of `EventData`. Columns not `used` are covariates."""
+    def raise_if_any(self) -> None:
+        """Raise all the faults so far, with any placeholder dates, which may have caused them."""
+        note_placeholders(self.table, self.axis.origin)
+        self.table.problems.raise_if_any()
+
+    def finish(
+        self, rows: Rows, used: Sequence[Any], check: Callable[[Rows], None] | None = None
+    ) -> dict[str, Any]:
+        """Check the rows, and give the fields of `EventData`. Columns not `used` are covariates.
+
+        A layout's own `check` sees the rows once they are sorted.
+        """
         table, problems = self.table, self.table.problems
         unreadable = table.unreadable[rows.record]
-        rows = rows[~unreadable] if unreadable.any() else rows
+        rows = self._with_further_events(rows[~unreadable] if unreadable.any() else rows)
         if not len(rows):
-            problems.raise_if_any()
-        rows = sort_rows(rows, self.ties.rank(self.events), problems)
+            self.raise_if_any()
+        known = np.append(rows.stop, rows.start[rows.start != np.roll(rows.stop, 1)])
+        start, stop = unified([rows.start, rows.stop], known, self.axis.slack)
+        rows = sort_rows(
+            replace(rows, start=start, stop=stop), self.ties.rank(self.events), problems
+        )
+        if check is not None:
+            check(rows)
         rows, index_event = self._index_events(rows)
         rows = settle_instants(rows, self.events, self.ties, index_event != "", problems)
         if len(rows.first) < len(table.subjects):
-            problems.raise_if_any()
-        dropped = [table.subject_column, *(table.header(name) for name in used if name is not None)]
+            self.raise_if_any()
+        dropped = [table.subject_column, *map(table.header, listed(*used))]
         # A column that holds the times is not also an option of that name.
         options = dict.fromkeys(set(dropped) & set(COLUMN_OPTIONS)) | dict(self.options)
         enrolment = read_enrolment(table, rows, self.axis, options, index_event, self.planned_end)
-        problems.raise_if_any()
+        self.raise_if_any()
         frame = table.frame.drop(columns=dropped, errors="ignore").reset_index(drop=True).copy()
         for name in COLUMN_OPTIONS:
             if name + DISPLACED in frame and name + DISPLACED not in self.unclear:
                 frame[name] = frame.pop(name + DISPLACED)
-        covariates = Covariates(frame, table.subject_column, self.unclear)
+        unclear = {name: why for name, why in self.unclear.items() if name in frame}
+        covariates = Covariates(frame, table.subject_column, unclear)
         return {
             "subjects": table.subjects,
             "events": self.events,
@@ -113,6 +200,18 @@ class Reading:
             "EventData.from_intervals. For an effect that differs between transitions, give each "
             "Clock its own coefficient of one plain column.",
         )
+
+    def _with_further_events(self, rows: Rows) -> Rows:
+        """Add a row of length 0 for each event after the first in a row of the table."""
+        if self.further_events is None:
+            return rows
+        (record, event), place = self.further_events, np.full(len(self.table.frame), -1)
+        ending = np.flatnonzero(rows.event != NO_EVENT)
+        place[rows.record[ending]] = ending
+        kept = place[record] >= 0
+        size, rows = len(rows), rows[np.append(np.arange(len(rows)), place[record][kept])]
+        rows.start[size:], rows.event[size:] = rows.stop[size:], event[kept]
+        return rows
 
     def _marked(self, name: str, word: str) -> np.ndarray:
         """Mark the rows in which a column named after an option, if it was not passed, says so."""

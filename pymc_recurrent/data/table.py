@@ -1,6 +1,6 @@
 """A user's table while it is being read: its subjects, its columns and its faults."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from typing import Any, Self
 
@@ -12,6 +12,8 @@ from pymc_recurrent.data.cells import (
     find_header,
     get_column,
     is_blank,
+    is_declared,
+    look_alikes,
     look_of,
     name_key,
     positions,
@@ -25,21 +27,28 @@ from pymc_recurrent.data.problems import DataError, Problems, show
 UNNAMED_EVENT = "event"
 """The name of events that the table marks only as true or 1."""
 
-# Taking one of these for an event would turn every censoring into one.
-CENSORING_WORDS = frozenset(
-    {"-", ".", "alive", "c", "cens", "end", "end of study", "event-free", "lost", "ltfu", "n"}
-    | {"lost to follow-up", "n/a", "na", "nan", "no", "no event", "none", "null", "suspended"}
-    | {"suspension", "withdrawn"}
-)
+
+def subject_or_none(df: Any, subject: Any, used: Sequence[Any]) -> tuple[pd.DataFrame, Any]:
+    """Give the table, and None for its subject if it has no column that could name one."""
+    frame = to_pandas(df)
+    unused = set(frame) - {find_header(frame, name) for name in used}
+    return frame, None if subject == "id" and not unused else subject
 
 
 class Table:
-    """A frame without its empty rows, whose index holds each row's original position."""
+    """A frame without its empty rows, whose index holds each row's original position.
 
-    def __init__(self, df: Any, subject: str) -> None:
+    With None for its subject column, all its rows are of one subject.
+    """
+
+    def __init__(self, df: Any, subject: Any) -> None:
         frame = to_pandas(df)
-        ids = get_column(frame, subject)
-        self.subject_column = ids.name
+        if subject is None:
+            subject = "subject" if "id" in frame else "id"
+            blank = np.all([is_blank(frame[name]) for name in frame], axis=0)
+            frame = frame.assign(**{subject: np.where(blank, np.nan, 0)})
+        ids = _id_column(frame, subject)
+        self.subject_column, self.ids_are_declared = ids.name, is_declared(ids)
         self.subject, self.subjects = read_labels(ids)
         nameless = np.flatnonzero(self.subject < 0)
         empty = nameless[np.all([is_blank(frame[c].iloc[nameless]) for c in frame], axis=0)]
@@ -47,12 +56,30 @@ class Table:
         self.subject = np.delete(self.subject, empty)
         self.problems = Problems(self.subjects)
         self.unreadable = np.zeros(len(self.frame), bool)
+        self.joined: set[Any] = set()
+        self.dates: dict[str, np.ndarray] = {}
         self.reject(
             "missing subject",
             self.subject < 0,
             lambda i: f"at position {self.frame.index[i]} has nothing in column {subject!r}",
             "Fill in its subject, or delete the row.",
         )
+
+    def refuse_ids_that_look_alike(self) -> None:
+        """Refuse ids that differ only in case or spacing, unless they are declared."""
+        if self.ids_are_declared:
+            return
+        twin = look_alikes(self.subjects)
+        if (twin != np.arange(len(twin))).any():
+            self.problems.add(
+                "ids that look alike",
+                twin != np.arange(len(twin)),
+                None,
+                lambda i: f"looks like subject {show(self.subjects[twin[i]])}",
+                "If they are one subject, spell them alike. If they differ, make column "
+                f"{self.subject_column!r} a pandas categorical.",
+            )
+            self.problems.raise_if_any()
 
     def column(self, name: Any) -> pd.Series:
         """Take a column by name."""
@@ -66,11 +93,13 @@ class Table:
         """Give a column's name as the table spells it, or None."""
         return find_header(self.frame, name)
 
-    def with_column(self, name: Any, column: pd.Series, problems: Problems | None = None) -> Self:
-        """Give a table of the same rows with one column. Its faults are its own by default."""
+    def with_column(self, name: Any, column: pd.Series, *, shared: bool = False) -> Self:
+        """Give a table of the same rows with one column. Its faults are its own unless `shared`."""
         other = copy(self)
-        other.frame, other.unreadable = column.to_frame(name), self.unreadable.copy()
-        other.problems = problems or Problems(self.subjects)
+        other.frame = column.to_frame(name)
+        if not shared:
+            other.problems, other.unreadable = Problems(self.subjects), self.unreadable.copy()
+            other.dates = dict(self.dates)
         return other
 
     def reject(
@@ -118,6 +147,8 @@ class Table:
             joined[name] = with_levels(joined[name], joined[name], self.frame[name])
         kept = self.frame.drop(columns=joined.columns, errors="ignore")
         self.frame = pd.concat([kept, joined], axis=1)
+        self.joined = set(joined)
+        self.ids_are_declared |= subjects.ids_are_declared
 
     def per_subject(self, values: np.ndarray, name: str) -> np.ndarray:
         """Reduce a column to each subject's one value. Blank cells are passed over."""
@@ -154,35 +185,6 @@ class Table:
         found = np.array([-1 if key is None else position[key] for key in keys], np.int32)
         return found[codes], tuple(spelling[key] for key in position)
 
-    def events(
-        self, name: Any, censored: Any, codes: Mapping[Any, str] | None
-    ) -> tuple[np.ndarray, tuple[str, ...]]:
-        """Read the event column, refusing labels that may well mean a censoring."""
-        several = isinstance(censored, Iterable) and not isinstance(censored, str)
-        skip = {name_key(label) for label in (censored if several else [censored])}
-        rename = {name_key(code): str(event).strip() for code, event in (codes or {}).items()}
-        event, names = self.names(name, (skip | {"0"}) - set(rename), rename)
-        if names == ("1", "2") and censored is None and (event >= 0).all():
-            self.problems.add(
-                "status coded 1/2",
-                event == 0,
-                self.subject,
-                lambda i: f"has status 1 in column {name!r}, which holds only 1 and 2",
-                "If 1 means censored, as in R, pass censored=1. "
-                "If both are events, name them with codes={1: ..., 2: ...}.",
-            )
-        for code, label in enumerate(names):
-            key = name_key(label)
-            if (key in CENSORING_WORDS or "censor" in key) and label not in rename.values():
-                self.reject(
-                    "censoring label",
-                    event == code,
-                    lambda i, label=label: f"has {show(label)} in column {name!r}",  # type: ignore[misc]
-                    f"If that means no event, pass censored={label!r}. "
-                    f"If it is an event, pass codes={{{label!r}: {label!r}}}.",
-                )
-        return event, (UNNAMED_EVENT,) if names == ("1",) else names
-
     def states(self, name: Any, needed: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
         """Read the state column, which must be filled in the rows that are `needed`."""
         state, names = self.names(name)
@@ -193,3 +195,18 @@ class Table:
             "Fill in the state that held during that row.",
         )
         return state, names
+
+
+def _id_column(frame: pd.DataFrame, name: Any) -> pd.Series:
+    try:
+        ids = get_column(frame, name)
+    except DataError as error:
+        raise DataError(
+            f"{error} Name the column of ids with subject=, or for one sequence pass subject=None."
+        ) from None
+    if ids.dtype.kind == "f" and (ids.abs() >= 2 ** (53 if ids.dtype.itemsize > 4 else 24)).any():
+        raise DataError(
+            f"Column {name!r} holds ids as floats, which cannot tell such large ids apart. Read it "
+            f'as text or as integers, as in pandas.read_csv(..., dtype={{{name!r}: "Int64"}}).'
+        )
+    return ids
