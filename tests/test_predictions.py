@@ -113,24 +113,29 @@ def test_forecasts_remember_counts_excitation_and_virtual_age():
 
 
 @pytest.mark.parametrize("hazard", [rate(1), pr.Weibull(1, 1)])
-def test_predictions_follow_measurements_from_the_end_of_the_record(hazard):
+def test_predictions_follow_later_measurements_only_if_they_were_planned(hazard):
     readings = pd.DataFrame({"id": 0, "time": [0, 5, 6], "x": [0.1, 0.2, 0.7]})
-    data = (
-        times([1], 5)
-        .with_measurements(readings)
-        .with_measurements(readings.rename(columns={"x": "y"}))
-    )
-    fit = fixed_model(pr.GapTime(hazard, pt.log(pr.col("x"))), data)
-    ahead = pr.forecast(horizon=[1, 2], **fit).squeeze()
-    np.testing.assert_allclose(ahead["expected_count"], [0.2, 0.9], atol=0.01)
-    np.testing.assert_allclose(ahead["probability"], -np.expm1([-0.2, -0.9]), atol=0.01)
-    assert pr.mean_cumulative(times=7, **fit).item() == pytest.approx(1.4, abs=0.015)
+    unread = readings.rename(columns={"x": "y"})
 
+    def fit(**planned):
+        data = times([1], 5).with_measurements(readings, **planned).with_measurements(unread)
+        return fixed_model(pr.GapTime(hazard, pt.log(pr.col("x"))), data)
 
-def test_a_misspelt_scenario_is_noticed():
-    fit = fixed_model(pr.GapTime(rate(1), pr.col("treat")), data := windows(2, 1, treat=0))
-    with pytest.warns(UserWarning, match="Did you mean 'treat'"):
-        pr.mean_cumulative(times=1, data=data.assign(Treat=1), **fit)
+    for planned, count in [(True, np.array([0.2, 0.9])), (False, np.array([0.2, 0.4]))]:
+        ahead = pr.forecast(horizon=[1, 2], **fit(planned=planned)).squeeze()
+        np.testing.assert_allclose(ahead["expected_count"], count, atol=0.01)
+        np.testing.assert_allclose(ahead["probability"], -np.expm1(-count), atol=0.01)
+        mean = pr.mean_cumulative(times=7, **fit(planned=planned)).item()
+        assert mean == pytest.approx(0.5 + count[1], abs=0.015)
+    for predict in (pr.forecast, pr.forecast_paths, pr.plot_forecast):
+        with pytest.raises(pr.DataError, match=r"planned=True.*planned=False"):
+            predict(horizon=2, **fit())
+    with pytest.raises(pr.DataError, match="planned=True"):
+        pr.mean_cumulative(times=7, **fit())
+    # These end before the first value that is in doubt.
+    assert pr.mean_cumulative(times=6, **fit()).item() == pytest.approx(0.7, abs=0.015)
+    soon = pr.forecast(horizon=1, **fit())["probability"].item()
+    assert soon == pytest.approx(-np.expm1(-0.2))
 
 
 def test_forecasts_use_the_learned_frailty():

@@ -7,11 +7,12 @@ from pathlib import Path
 import arviz as az
 import cloudpickle
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
 import xarray as xr
-from helpers import assert_mean, intervals, loglik, machine, machine_path, windows
+from helpers import PYTHON, assert_mean, intervals, loglik, machine, machine_path, windows
 
 import pymc_recurrent as pr
 
@@ -84,15 +85,95 @@ def test_posterior_predictive_counts_and_paths(idata):
     counts, paths = pr.counts(idata), pr.paths(idata)
     replicated = counts.posterior_predictive["path"]
     assert counts.observed_data["path"].sum() == 76
-    assert replicated.sum(["subject", "event"]).mean() == pytest.approx(76, abs=4)
+    assert replicated.sum("subject").mean() == pytest.approx(76, abs=4)
     listed = paths.groupby(["chain", "draw", "subject"]).size()
-    nonzero = replicated.squeeze("event").to_series().loc[lambda n: n > 0]
+    nonzero = replicated.to_series().loc[lambda n: n > 0]
     assert listed.to_dict() == nonzero.to_dict()
     ends = CGD.to_frame().groupby("id")["stop"].max()
     assert (paths["time"] <= paths["subject"].map(ends)).all()
     observed = pr.paths(idata, group="observed_data")
     assert observed["time"].tolist() == pr.load_data("cgd").dropna()["stop"].tolist()
-    assert isinstance(az.plot_ppc_rootogram(counts), az.PlotCollection)
+
+
+@pytest.mark.filterwarnings("ignore:DataTree.ds is deprecated")
+def test_counts_go_to_the_checks_of_arviz(idata):
+    counts = pr.counts(idata)
+    xr.testing.assert_equal(counts.posterior, idata.posterior)
+    pit = az.loo_pit(counts)["path"]
+    assert pit.dims == ("subject",) and pit.mean() == pytest.approx(0.5, abs=0.08)
+    for plot in (az.plot_ppc_rootogram, az.plot_ppc_pit, az.plot_ppc_interval):
+        assert isinstance(plot(counts), az.PlotCollection)
+
+
+@pytest.mark.filterwarnings("ignore:DataTree.ds is deprecated")
+def test_counts_of_one_event_among_several_go_to_the_checks_of_arviz():
+    data = pr.simulate(machine(), windows(40, 8), 1)
+    with pm.Model():
+        pr.RecurrentPath("path", machine(scale=pm.LogNormal("scale")), observed=data)
+        draws = np.random.default_rng(0).lognormal(np.log(2), 0.05, (2, 200))
+        idata = az.from_dict({"posterior": {"scale": draws}})
+        pm.compute_log_likelihood(idata, progressbar=False)
+        pm.sample_posterior_predictive(idata, extend_inferencedata=True, **QUIET)
+    counts = pr.counts(idata).sel(event="fail")
+    assert az.loo_pit(counts)["path"].sizes == {"subject": 40}
+    for plot in (az.plot_ppc_rootogram, az.plot_ppc_pit, az.plot_ppc_interval):
+        assert isinstance(plot(counts), az.PlotCollection)
+
+
+def test_a_mixture_of_paths_is_refused_with_a_way_to_write_it():
+    data, w = pr.EventData.from_times({"A": [1], "B": []}, 2), np.array([0.3, 0.7])
+    processes = [pr.GapTime(pr.Exponential(rate=rate)) for rate in (1, 2)]
+    with pm.Model() as model:
+        with pytest.raises(NotImplementedError, match=r"pm\.Mixture") as error:
+            pm.Mixture("mixed", w, [pr.RecurrentPath.dist(p, data) for p in processes])
+        remedy = "\n".join(line.strip() for line in str(error.value).splitlines()[1:])
+        exec(remedy, globals() | locals())
+    expected = np.log([w @ np.exp([-2, np.log(2) - 4]), w @ np.exp([-2, -4])]).sum()
+    assert model.logp().eval(mode=PYTHON) == pytest.approx(expected)
+
+
+def test_predictive_draws_that_fill_the_memory_say_so(monkeypatch):
+    monkeypatch.setattr("pymc_recurrent.distribution.law.MANY_BYTES", 100_000)
+    path = pr.RecurrentPath.dist(pr.GapTime(pr.Weibull(2, 4)), windows(1, 1), max_events=999)
+    pm.draw(path, 12, mode="FAST_COMPILE")
+    with pytest.warns(UserWarning, match="first 13 draws.*thin"):
+        pm.draw(path, 13, mode="FAST_COMPILE")
+
+
+def test_a_file_of_the_first_release_reads_back_whole():
+    folder = Path(__file__).parent / "released"
+    with xr.open_datatree(folder / "path-v1.nc", engine="h5netcdf") as opened:
+        stored = opened.load()
+    table, paths = (
+        pd.read_csv(folder / "path-v1-paths.csv"),
+        pr.paths(stored),
+    )
+    pd.testing.assert_frame_equal(paths, table, check_dtype=False, rtol=1e-12)
+    counted = pr.counts(stored).posterior_predictive["path"].to_series()
+    listed = table.groupby(["chain", "draw", "subject", "event"]).size()
+    assert counted[counted > 0].to_dict() == listed.to_dict()
+
+    frame = pr.load_data("bosms3").query("id <= 12")
+    observed = pr.paths(stored, group="observed_data")[["subject", "event", "time"]]
+    assert observed.values.tolist() == frame.dropna()[["id", "event", "stop"]].values.tolist()
+    moves = [("well", "bos"), ("well", "dead"), ("bos", "dead")]
+    with pm.Model():
+        rate = pm.LogNormal("rate", -2, 1, shape=3)
+        clocks = [
+            pr.Clock(f"{a}_{b}", pr.Exponential(rate=rate[k]), a, b)
+            for k, (a, b) in enumerate(moves)
+        ]
+        data = pr.EventData.from_intervals(frame, state="state")
+        path = pr.RecurrentPath("path", pr.MultiState(clocks, "well"), data, max_events=48)
+        np.testing.assert_array_equal(pr.as_value(path, data), stored.observed_data["path"])
+        again = pm.compute_log_likelihood(stored, extend_inferencedata=False, progressbar=False)
+        well = pr.state_occupancy(stored, 2).sel(state="well", time=2)
+        ahead = pr.forecast(stored, 1)["state_probability"].sel(state="well", horizon=1)
+    np.testing.assert_allclose(again["path"], stored.log_likelihood["path"], rtol=1e-10)
+    leaving = stored.posterior["rate"].values[..., :2].sum(-1)
+    np.testing.assert_allclose(well, np.exp(-2 * leaving))
+    still_well = frame.groupby("id")["event"].count().to_numpy() == 0
+    np.testing.assert_allclose(ahead, np.exp(-leaving)[..., None] * still_well)
 
 
 def test_a_netcdf_round_trip(idata, tmp_path):
@@ -149,7 +230,7 @@ def test_prior_predictive_draws_follow_the_prior():
         prior = pm.sample_prior_predictive(300, random_seed=1)
         with pytest.raises(NotImplementedError, match="MCMC cannot sample an unobserved"):
             pm.sample(**QUIET)
-    totals = pr.counts(prior).prior["path"].sum(["subject", "event"])
+    totals = pr.counts(prior).prior["path"].sum("subject")
     assert_mean(((totals - 150 * prior.prior["rate"]) ** 2 / (150 * prior.prior["rate"]))[0], 1)
 
 

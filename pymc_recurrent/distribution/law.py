@@ -24,6 +24,8 @@ from pymc_recurrent.simulation.timeline import Timeline
 from pymc_recurrent.terms import terms_in
 
 LARGEST_POOL = 50_000_000
+MANY_BYTES = 2 * 2**30
+"""PyMC keeps every predictive draw, so a warning comes when they have taken this much."""
 
 
 class PathLaw:
@@ -33,12 +35,18 @@ class PathLaw:
     ----------
     shape : tuple of int
         Of a value.
+    coords : dict
+        Those of the model in which it was built, as they were then.
     """
 
     def __init__(
-        self, specification: Specification, data: EventData, max_events: int | None
+        self,
+        specification: Specification,
+        data: EventData,
+        max_events: int | None,
+        coords: dict[str, Any],
     ) -> None:
-        self.specification, self.data = specification, data
+        self.specification, self.data, self.coords = specification, data, coords
         n, events = len(data.subjects), int((data.rows.event != NO_EVENT).sum())
         if max_events is None:
             max_events = min(2000 + (n + 3 * events // 2 if events else 32 * n), LARGEST_POOL)
@@ -146,10 +154,10 @@ class PathLaw:
 
 
 class ValueSampler:
-    """Draws values of a path, and warns once about those that lose their times."""
+    """Draws values of a path, and warns once if they lose their times or fill the memory."""
 
     def __init__(self, law: PathLaw) -> None:
-        self._law, self._warned = law, False
+        self._law, self._warned, self._drawn = law, False, 0
 
     @cached_property
     def _sampler(self) -> PathSampler:
@@ -167,4 +175,13 @@ class ValueSampler:
                 f"{CEILING:,} events has exploded, and its counts are inf.",
                 stacklevel=2,
             )
-        return layout.pack(law.shape[1], counts, out.path, out.event, out.time)
+        value = layout.pack(law.shape[1], counts, out.path, out.event, out.time)
+        self._drawn += 1
+        if self._drawn == MANY_BYTES // value.nbytes + 1:
+            warnings.warn(
+                f"The first {self._drawn:,} draws of this path take over {MANY_BYTES / 2**30:g} "
+                "GiB. If there are many to come, stop and thin the posterior, as in "
+                "idata.sel(draw=slice(None, None, 10)).",
+                stacklevel=2,
+            )
+        return value

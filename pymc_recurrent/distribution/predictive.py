@@ -43,17 +43,21 @@ def counts(idata: xr.DataTree, var_name: str | None = None) -> xr.DataTree:
     Returns
     -------
     DataTree
-        Each path has the dims ``subject`` and ``event``. Counts are integers, unless a subject
-        exploded: its counts are inf.
+        Each path has the dim ``subject``, and ``event`` if it has several. Counts are integers,
+        unless a subject exploded: its counts are inf. The groups that hold no paths, such as the
+        posterior and the log-likelihood, are kept, so ``az.loo_pit`` works. ArviZ checks one
+        event at a time: choose it with ``.sel(event=...)``.
 
     Examples
     --------
     >>> with model:
     ...     prior = pm.sample_prior_predictive(20, random_seed=1)
     >>> pr.counts(prior).prior_predictive["infections"].dims
-    ('chain', 'draw', 'subject', 'event')
+    ('chain', 'draw', 'subject')
     """
-    groups = {}
+    groups = {
+        name: tree.to_dataset() for name, tree in idata.children.items() if name not in GROUPS
+    }
     for group, stored in _stored(idata, var_name).items():
         differ = len({_events(values) for values in stored.values()}) > 1
         groups[group] = xr.Dataset(
@@ -68,6 +72,8 @@ def counts(idata: xr.DataTree, var_name: str | None = None) -> xr.DataTree:
 def _counted(values: xr.DataArray, dim: str) -> xr.DataArray:
     events = list(_events(values))
     counted = values[..., : len(events)].rename({values.dims[-1]: dim}).assign_coords({dim: events})
+    # ArviZ's checks cannot take a dimension of length 1.
+    counted = counted.squeeze(dim, drop=True) if len(events) == 1 else counted
     return counted.astype(np.int64) if np.isfinite(counted).all() else counted
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.distribution import Distribution, SymbolicRandomVariable, _support_point
+from pymc.distributions.shape_utils import _change_dist_size
 from pymc.logprob.abstract import _logprob
 from pymc.printing import str_for_dist
 from pymc.pytensorf import constant_fold
@@ -118,7 +119,9 @@ class RecurrentPath(Distribution):
         """
         specification, values = specify(process, data)
         entry_of(specification, data)
-        law, rng = PathLaw(specification, data, max_events), pt.random.shared_rng(seed=None)
+        model = pm.Model.get_context(error_if_none=False)
+        law = PathLaw(specification, data, max_events, {} if model is None else dict(model.coords))
+        rng = pt.random.shared_rng(seed=None)
         inner_rng, inputs = rng.type(), [value.type() for value in values]
         next_rng, seed = pt.random.integers(0, 2**62, rng=inner_rng, return_next_rng=True)
         op = PathRV([inner_rng, *inputs], [next_rng, simulated(law, seed, inputs)], ndim_supp=1)
@@ -135,6 +138,16 @@ def _refuse_to_sample(*_: Any) -> NoReturn:
 
 
 _support_point.register(PathRV, _refuse_to_sample)
+
+
+@_change_dist_size.register(PathRV)
+def _refuse_to_resize(*_: Any, **__: Any) -> NoReturn:
+    raise NotImplementedError(
+        "A RecurrentPath cannot be resized, or be a component of pm.Mixture, because its subjects "
+        "share one array. To fit a mixture of processes over subjects, write\n"
+        "    logp = pt.stack([pr.path_loglikelihood(p, data) for p in processes], axis=1)\n"
+        '    pm.Potential("paths", pt.logsumexp(pt.log(w) + logp, axis=1))'
+    )
 
 
 @_logprob.register(PathRV)

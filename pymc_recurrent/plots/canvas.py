@@ -10,7 +10,7 @@ import xarray as xr
 
 from pymc_recurrent.data import EventData
 from pymc_recurrent.data.problems import suggestion
-from pymc_recurrent.posterior.fit import Fit, FitOptions
+from pymc_recurrent.posterior.fit import FitOptions
 from pymc_recurrent.processes.clock import as_names
 from pymc_recurrent.processes.wiring import find
 
@@ -20,9 +20,9 @@ MOST_SERIES, MOST_EVENTS = 10, 6
 GREY = "#808080"
 
 
-def fit_for_plot(idata: xr.DataTree, options: FitOptions) -> Fit:
-    """Open a fit with the plots' default number of draws."""
-    return Fit(idata, **(FitOptions(draws=DRAWS) | options))
+def with_draws(options: FitOptions) -> FitOptions:
+    """Add the plots' default number of draws."""
+    return FitOptions(draws=DRAWS) | options
 
 
 def chosen_events(names: Sequence[str], events: Any) -> np.ndarray:

@@ -10,8 +10,9 @@ from pymc_recurrent.data import EventData
 from pymc_recurrent.data.rows import NO_EVENT
 from pymc_recurrent.data.times import as_times
 from pymc_recurrent.nonparametric import aalen_johansen, nelson_aalen
-from pymc_recurrent.plots.canvas import Canvas, chosen_events, fit_for_plot, series_of, with_unit
+from pymc_recurrent.plots.canvas import Canvas, chosen_events, series_of, with_draws, with_unit
 from pymc_recurrent.posterior.curves import curve
+from pymc_recurrent.posterior.estimands import Estimands
 from pymc_recurrent.posterior.fit import Fit, FitOptions
 from pymc_recurrent.posterior.hazards import hazard_curves
 from pymc_recurrent.processes.replay import replay
@@ -34,36 +35,81 @@ def _as_replayed(fit: Fit) -> tuple[EventData, dict[str, str]]:
     return data, {wiring.events[event]: "" for event in final}
 
 
-def _plot_curve(name: str, fit: Fit, times: Any, by: str | None, events: Any, *figure: Any) -> Any:
+def _expected_estimate(
+    fit: Fit,
+    name: str,
+    times: np.ndarray,
+    by: str | None,
+    n_paths: int | None,
+    final: dict[str, str],
+    observed: np.ndarray,
+) -> np.ndarray | None:
+    """Give what the model expects of the steps, or None if that is its curve."""
+    estimands, counts = Estimands(fit, fit.data.groups(by)[0], times), name == "mean_cumulative"
+    if estimands.are_curves(counts):
+        return None
+    if counts:
+        return estimands.mean_counts(np.isin(fit.specification.wiring.events, list(final)), n_paths)
+    return estimands.occupancy(np.ascontiguousarray(observed[..., 0]))
+
+
+def _plot_curve(
+    name: str,
+    fit: Fit,
+    times: Any,
+    by: str | None,
+    since: float,
+    state: str | None,
+    events: Any,
+    n_paths: int | None,
+    *figure: Any,
+) -> Any:
     data, (group, groups), rows = fit.data, series_of(fit.data, by), fit.data.rows
-    end = rows.stop.max() or fit.fitted.rows.stop.max()
-    times = np.linspace(0, end, POINTS) if times is None else np.sort(as_times(times, "times"))
-    counts = name == "mean_cumulative"
-    result = curve(fit, name, times, by, None)
-    labels = result["event" if counts else "state"].values.tolist()
-    draws = result.values.reshape(fit.size, len(groups), len(labels), len(times))
+    end, chosen = rows.stop.max() or fit.fitted.rows.stop.max(), times is not None
+    times = (
+        np.sort(as_times(times, "times")) if chosen else np.linspace(since, max(end, since), POINTS)
+    )
+    counts, wiring = name == "mean_cumulative", fit.specification.wiring
+    labels = wiring.events if counts else wiring.states
     shown = chosen_events(labels, events) if counts else np.arange(len(labels))
-    canvas = Canvas([labels[k] for k in shown], groups.tolist(), *figure)
-    fine, observed = np.linspace(times[0], times[-1], STEPS), None
-    if data is fit.fitted and (rows.event != NO_EVENT).any():
+    last = np.array([rows.stop[group[rows.subject] == k].max() for k in range(len(groups))])
+
+    def fitted(times: np.ndarray) -> np.ndarray:
+        result = curve(fit, name, times, by, n_paths, since, state)
+        return result.values.reshape(fit.size, len(groups), len(labels), len(times))
+
+    fine, observed, draws = np.linspace(times[0], times[-1], STEPS), None, None
+    reach = np.full(len(groups), np.inf)
+    as_fitted = data is fit.fitted and since == 0 and state is None
+    if as_fitted and labels and (rows.event != NO_EVENT).any():
         replayed, final = _as_replayed(fit)
+        at = np.append(0.0, fine)
         estimate = (
-            nelson_aalen(replayed, fine, by, final)
-            if counts
-            else aalen_johansen(replayed, fine, by)
+            nelson_aalen(replayed, at, by, final) if counts else aalen_johansen(replayed, at, by)
         )
-        observed = estimate["estimate"].values.reshape(len(groups), -1, STEPS)
+        observed = estimate["estimate"].values.reshape(len(groups), -1, len(at))
+        within = np.union1d(times, last[(times[0] < last) & (last < times[-1])])
+        draws = _expected_estimate(fit, name, within, by, n_paths, final, observed)
+        if draws is not None:
+            times, reach = within, last
+    if draws is None:
+        draws = fitted(times)
+    elif counts and times[-1] > end:
+        # Past all the records there is no estimate, and the band goes on as the curve does.
+        beyond = fitted(np.append(last, times))
+        at_last = np.einsum("dgeg->dge", beyond[..., : len(groups)])[..., None]
+        draws = draws + np.where(
+            times > last[:, None, None], beyond[..., len(groups) :] - at_last, 0
+        )
+        reach = np.full(len(groups), np.inf)
+    canvas = Canvas([labels[k] for k in shown], groups.tolist(), *figure)
     for panel, k in enumerate(shown):
         for series in range(len(groups)):
-            canvas.band(panel, series, times, draws[:, series, k])
+            drawn = times <= reach[series]
+            canvas.band(panel, series, times[drawn], draws[:, series, k, drawn])
             if observed is not None:
-                seen = fine <= rows.stop[group[rows.subject] == series].max()
-                canvas.steps(
-                    panel,
-                    fine[seen],
-                    observed[series, k, seen],
-                    canvas.color(series) if by else "B1",
-                )
+                seen, color = fine <= last[series], canvas.color(series) if by else "B1"
+                canvas.steps(panel, fine[seen], observed[series, k, 1:][seen], color)
         canvas.label(
             panel, with_unit("Time", data), "Mean events per subject" if counts else "Probability"
         )
@@ -77,14 +123,20 @@ def plot_mean_cumulative(
     times: Any = None,
     by: str | None = None,
     *,
+    since: float = 0,
+    state: str | None = None,
     events: Any = None,
+    n_paths: int | None = None,
     backend: str | None = None,
     figure_kwargs: dict[str, Any] | None = None,
     **options: Unpack[FitOptions],
 ) -> Any:
-    """Draw `mean_cumulative` as bands, over the steps of `nelson_aalen` for the fitted data.
+    """Draw the fitted mean count as bands, over the steps of `nelson_aalen`.
 
-    A band is an equal-tailed interval of ArviZ's ``stats.ci_prob``, around the median.
+    A band is what the model expects of those steps, on the same risk sets: with the data's late
+    entry, time off risk and covariates. With `data`, `since` or `state` there are no steps, and it
+    is `mean_cumulative`. It is an equal-tailed interval of ArviZ's ``stats.ci_prob``, around the
+    median.
 
     Parameters
     ----------
@@ -98,7 +150,7 @@ def plot_mean_cumulative(
     backend : {"matplotlib", "bokeh", "plotly"}, optional
     figure_kwargs : dict, optional
         For ``PlotCollection.wrap``.
-    **options
+    since, state, n_paths, **options
         See `mean_cumulative`. Plots use 400 draws unless ``draws=`` is given.
 
     Returns
@@ -109,8 +161,10 @@ def plot_mean_cumulative(
     --------
     >>> plot = pr.plot_mean_cumulative(idata, by="treat", model=model)
     """
-    fit = fit_for_plot(idata, options)
-    return _plot_curve("mean_cumulative", fit, times, by, events, backend, figure_kwargs)
+    fit = Fit(idata, by, **with_draws(options))
+    return _plot_curve(
+        "mean_cumulative", fit, times, by, since, state, events, n_paths, backend, figure_kwargs
+    )
 
 
 def plot_state_occupancy(
@@ -118,20 +172,25 @@ def plot_state_occupancy(
     times: Any = None,
     by: str | None = None,
     *,
+    since: float = 0,
+    state: str | None = None,
+    n_paths: int | None = None,
     backend: str | None = None,
     figure_kwargs: dict[str, Any] | None = None,
     **options: Unpack[FitOptions],
 ) -> Any:
-    """Draw `state_occupancy` as bands, over the steps of `aalen_johansen` for the fitted data.
+    """Draw the fitted chance of each state as bands, over the steps of `aalen_johansen`.
 
-    The arguments are those of `plot_mean_cumulative`.
+    The arguments, and the meaning of a band, are those of `plot_mean_cumulative`.
 
     Examples
     --------
     >>> plot = pr.plot_state_occupancy(illness_idata, model=illness_model)
     """
-    fit = fit_for_plot(idata, options)
-    return _plot_curve("state_occupancy", fit, times, by, None, backend, figure_kwargs)
+    fit = Fit(idata, by, **with_draws(options))
+    return _plot_curve(
+        "state_occupancy", fit, times, by, since, state, None, n_paths, backend, figure_kwargs
+    )
 
 
 def plot_hazard(
@@ -140,6 +199,7 @@ def plot_hazard(
     by: str | None = None,
     *,
     events: Any = None,
+    n_paths: int | None = None,
     backend: str | None = None,
     figure_kwargs: dict[str, Any] | None = None,
     **options: Unpack[FitOptions],
@@ -153,14 +213,14 @@ def plot_hazard(
     ----------
     ages : array, optional
         By default, up to the greatest age that each clock reached.
-    idata, by, events, backend, figure_kwargs, **options
-        See `plot_mean_cumulative`.
+    idata, by, events, n_paths, backend, figure_kwargs, **options
+        See `plot_mean_cumulative`. Nothing is simulated, whatever `n_paths`.
 
     Examples
     --------
     >>> plot = pr.plot_hazard(idata, by="treat", model=model)
     """
-    fit = fit_for_plot(idata, options)
+    fit = Fit(idata, by, **with_draws(options))
     wiring, (group, groups) = fit.specification.wiring, series_of(fit.data, by)
     slots = np.isin(wiring.event, chosen_events(wiring.events, events)) | (
         events is None and wiring.ruled

@@ -6,10 +6,10 @@ import numpy as np
 import xarray as xr
 
 from pymc_recurrent.data.times import as_times
-from pymc_recurrent.plots.canvas import Canvas, chosen_events, fit_for_plot, with_unit
+from pymc_recurrent.plots.canvas import Canvas, chosen_events, with_draws, with_unit
 from pymc_recurrent.posterior.expectations import Expectations
-from pymc_recurrent.posterior.fit import FitOptions
-from pymc_recurrent.posterior.forecasts import future, futures
+from pymc_recurrent.posterior.fit import FitGivenPaths, FitOptions
+from pymc_recurrent.posterior.forecasts import futures
 
 POINTS = 41
 
@@ -20,6 +20,7 @@ def plot_forecast(
     *,
     max_subjects: int = 12,
     events: Any = None,
+    n_paths: int | None = None,
     backend: str | None = None,
     figure_kwargs: dict[str, Any] | None = None,
     **options: Unpack[FitOptions],
@@ -27,30 +28,29 @@ def plot_forecast(
     """Draw each event's `forecast`: the total over all subjects, and those most likely to have it.
 
     The band of the total is predictive: it holds the chance of the events as well as the
-    uncertainty of the parameters.
+    uncertainty of the parameters. A subject's probability is averaged over its frailty given its
+    path, so its interval holds only the uncertainty of the parameters.
 
     Parameters
     ----------
     horizon : float
     max_subjects : int
         How many subjects are named.
-    idata, events, backend, figure_kwargs, **options
+    idata, events, n_paths, backend, figure_kwargs, **options
         See `plot_mean_cumulative`.
 
     Examples
     --------
     >>> plot = pr.plot_forecast(idata, horizon=90, model=model)
     """
-    fit, end = fit_for_plot(idata, options), as_times(horizon, "horizon").max(keepdims=True)
-    names, subjects, timeline = (
-        fit.specification.wiring.events,
-        fit.data.subjects,
-        future(fit, end[0]),
-    )
+    fit = FitGivenPaths(idata, **with_draws(options))
+    end = as_times(horizon, "horizon").max(keepdims=True)
+    names, subjects = fit.specification.wiring.events, fit.data.subjects
+    timeline = fit.timeline.extended(float(end[0]))
     shown, ahead = chosen_events(names, events), np.linspace(0, end[0], POINTS)
     fit.check_size(len(subjects) * len(names))
-    expectations = Expectations(fit, timeline, end, np.arange(len(subjects)), each_frailty=True)
-    (probability,) = expectations.compute(["probability"], None, "forecast")
+    expectations = Expectations(fit, timeline, end, np.arange(len(subjects)))
+    (probability,) = expectations.compute(["probability"], n_paths, "forecast")
     totals = np.stack([out.tally[0].cumsum(0) for _, out in futures(fit, timeline, ahead)])
     titles = [f"{names[k]}: {part}" for k in shown for part in ("all subjects", "most at risk")]
     canvas = Canvas(titles, [""], backend, figure_kwargs, columns=2)

@@ -6,9 +6,9 @@ import numpy as np
 import xarray as xr
 from scipy.special import ndtri
 
-from pymc_recurrent.plots.canvas import GREY, Canvas, chosen_events, fit_for_plot, with_unit
+from pymc_recurrent.plots.canvas import GREY, Canvas, chosen_events, with_draws, with_unit
 from pymc_recurrent.posterior.checks import expected_over_time, residuals_of
-from pymc_recurrent.posterior.fit import FitOptions
+from pymc_recurrent.posterior.fit import FitGivenPaths, FitOptions
 
 POINTS, FEWEST_AT_RISK = 60, 5
 
@@ -26,6 +26,7 @@ def plot_residuals(
     idata: xr.DataTree,
     *,
     events: Any = None,
+    n_paths: int | None = None,
     backend: str | None = None,
     figure_kwargs: dict[str, Any] | None = None,
     **options: Unpack[FitOptions],
@@ -36,19 +37,20 @@ def plot_residuals(
     model it follows the diagonal, mostly inside the grey lines. The second has the events observed
     by each time as steps, over the number that the fitted intensity expects.
 
-    The arguments are those of `plot_mean_cumulative`.
+    The arguments are those of `plot_mean_cumulative`. Nothing is simulated, whatever `n_paths`.
 
     Examples
     --------
     >>> plot = pr.plot_residuals(idata, model=model)
     """
-    fit = fit_for_plot(idata, options)
+    fit = FitGivenPaths(idata, **with_draws(options))
     names, result = fit.specification.wiring.events, residuals_of(fit)
     shown = [k for k in chosen_events(names, events) if names[k] in result["gap_event"].values]
     titles = [f"{names[k]}: {check}" for k in shown for check in ("gaps", "counts")]
     canvas = Canvas(titles, [""], backend, figure_kwargs, columns=2)
     times = np.linspace(0, fit.data.rows.stop.max(), POINTS)
-    expected = expected_over_time(fit, times)
+    steps = expected_over_time(fit, times, np.zeros(len(fit.data.rows), int), 1)
+    expected = np.stack([step[:, 0].cumsum(0) for step in steps])
     for row, k in enumerate(shown):
         own = result["gap_event"].values == names[k]
         rescaled, censored = (

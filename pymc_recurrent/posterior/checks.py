@@ -1,17 +1,18 @@
 """What the fit says about the observed paths: their frailties and their residuals."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Unpack
 
 import numpy as np
 import xarray as xr
 
 from pymc_recurrent.data.rows import NO_EVENT
-from pymc_recurrent.posterior.fit import Fit, FitOptions
+from pymc_recurrent.posterior.fit import Fit, FitGivenPaths, FitOptions
 from pymc_recurrent.processes.replay import replay
 from pymc_recurrent.processes.spells import all_spells
 from pymc_recurrent.simulation.frailty import Frailties
 from pymc_recurrent.simulation.simulator import Simulator
-from pymc_recurrent.simulation.timeline import Timeline
 
 
 def frailties(idata: xr.DataTree, **options: Unpack[FitOptions]) -> xr.DataArray:
@@ -33,11 +34,11 @@ def frailties(idata: xr.DataTree, **options: Unpack[FitOptions]) -> xr.DataArray
     >>> pr.frailties(idata, model=model).dims
     ('chain', 'draw', 'subject')
     """
-    fit = Fit(idata, **options)
+    fit = FitGivenPaths(idata, **options)
     if not fit.specification.frailty:
         raise ValueError("The process has no frailty. Sampled effects are in the posterior itself.")
     fit.check_size(len(fit.data.subjects))
-    given_paths = Frailties(Timeline.observed(fit.specification, fit.data))
+    given_paths = Frailties(fit.timeline)
     result = np.empty((fit.size, len(fit.data.subjects)))
     for draw, values in fit.each("frailties"):
         result[draw] = given_paths.multipliers(values, fit.rng(draw))[:, 0, 0]
@@ -77,13 +78,13 @@ def residuals(idata: xr.DataTree, **options: Unpack[FitOptions]) -> xr.Dataset:
     >>> int((~checks["censored"]).sum()), int(checks["observed"].sum())
     (76, 76)
     """
-    return residuals_of(Fit(idata, **options))
+    return residuals_of(FitGivenPaths(idata, **options))
 
 
-def residuals_of(fit: Fit) -> xr.Dataset:
+def residuals_of(fit: FitGivenPaths) -> xr.Dataset:
     """Compute `residuals`."""
     specification, wiring, subjects = fit.specification, fit.specification.wiring, fit.data.subjects
-    timeline = Timeline.observed(specification, fit.data)
+    timeline = fit.timeline
     rows, kinds = timeline.data.rows, len(wiring.events)
     # Number the gaps by event, then by subject and time.
     fires = rows.event == np.arange(kinds)[:, None]
@@ -131,26 +132,26 @@ def residuals_of(fit: Fit) -> xr.Dataset:
     )
 
 
-def expected_over_time(fit: Fit, times: np.ndarray) -> np.ndarray:
-    """Give the events expected of all subjects together, by draw, sorted time and event."""
-    specification, wiring = fit.specification, fit.specification.wiring
-    timeline, kinds = Timeline.observed(specification, fit.data), len(wiring.events)
-    rows, n = timeline.data.rows, len(fit.data.subjects)
+def expected_over_time(
+    fit: Fit, times: np.ndarray, cell: np.ndarray, cells: int
+) -> Iterator[np.ndarray]:
+    """Integrate the fitted intensity of the observed rows, each of which is in a `cell`.
+
+    At each draw, give the events expected since the previous time, by sorted time, cell and event.
+    """
+    timeline, wiring = fit.timeline, fit.specification.wiring
+    rows, n, kinds = timeline.data.rows, len(fit.data.subjects), len(wiring.events)
     subject, time = np.repeat(np.arange(n), len(times)), np.tile(times, n)
     row = rows.locate(subject, time)
     inside = (row >= 0) & (time < rows.stop[row])
-    rows = rows.cut(row[inside], time[inside], NO_EVENT)
-    cell = (np.searchsorted(times, rows.stop)[:, None] * kinds + wiring.event).ravel()
-    simulator, given_paths = (
-        Simulator(timeline.with_rows(rows, open_rows=False)),
-        Frailties(timeline),
-    )
-    expected = []
+    cuts = row[inside], time[inside], NO_EVENT
+    cell, rows = replace(rows, record=cell).cut(*cuts).record, rows.cut(*cuts)
+    place = (np.searchsorted(times, rows.stop) * cells + cell)[:, None] * kinds + wiring.event
+    simulator = Simulator(timeline.with_rows(rows, open_rows=False))
+    given_paths, power = Frailties(timeline), fit.specification.power[wiring.event]
+    shape = len(times) + 1, cells, kinds
     for draw, values in fit.each("expected counts"):
         simulator.load(values)
-        frailty = given_paths.multipliers(values, fit.rng(draw))[
-            :, 0, specification.power[wiring.event]
-        ]
+        frailty = given_paths.multipliers(values, fit.rng(draw))[:, 0, power]
         exposures = simulator.exposures() * frailty[rows.subject]
-        expected.append(np.bincount(cell, exposures.ravel(), len(times) * kinds))
-    return np.reshape(expected, (fit.size, len(times), kinds)).cumsum(1)
+        yield np.bincount(place.ravel(), exposures.ravel(), int(np.prod(shape))).reshape(shape)[:-1]

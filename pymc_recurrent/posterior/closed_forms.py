@@ -1,12 +1,12 @@
 """Exact predictions for Poisson, linear birth and time-homogeneous Markov processes."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph import ancestors
 from scipy import sparse
 from scipy.special import exprel
 
@@ -14,11 +14,13 @@ from pymc_recurrent.data.rows import NO_EVENT, changes, timeline_key
 from pymc_recurrent.hazards import Excitation, Exponential
 from pymc_recurrent.linearity import is_affine
 from pymc_recurrent.ops.recurrence import recur
+from pymc_recurrent.posterior.birth import Growth
+from pymc_recurrent.posterior.markov import follow_chain
+from pymc_recurrent.processes.clock import Clock
 from pymc_recurrent.processes.specification import Specification
-from pymc_recurrent.processes.wiring import CALENDAR
 from pymc_recurrent.simulation.simulator import Simulator
-from pymc_recurrent.simulation.timeline import Timeline
-from pymc_recurrent.terms import ROW_KINDS, TIME, terms_in
+from pymc_recurrent.simulation.timeline import Timeline, can_run
+from pymc_recurrent.terms import AGE, ROW_KINDS, TIME, terms_in
 
 
 class Prediction(NamedTuple):
@@ -30,140 +32,109 @@ class Prediction(NamedTuple):
     time_in_state: np.ndarray
 
 
+def _is_ageless(clock: Clock) -> bool:
+    age = pt.dscalar()
+    return age not in ancestors([clock.hazard.log_hazard(age)])
+
+
 def closed_form(specification: Specification) -> str | None:
     """Name the closed form that a process has, given its frailties."""
     wiring, clocks = specification.wiring, specification.clocks
     excited = any(isinstance(clock.hazard, Excitation) for clock in clocks)
-    if wiring.ruled or excited or wiring.delay.any() or (wiring.scale != CALENDAR).any():
+    if wiring.ruled or excited or wiring.delay.any():
         return None
-    terms = {term for clock in clocks for term in clock.terms if term.kind not in ROW_KINDS}
+    if not all(clock.time_scale == "calendar" or _is_ageless(clock) for clock in clocks):
+        return None
+    terms = {term for clock in clocks for term in clock.terms if term.kind not in ROW_KINDS} - {AGE}
     stays = ((wiring.target < 0) | (wiring.target == np.arange(len(wiring.target))[:, None])).all()
     if stays and terms <= {TIME}:
         return "poisson"
-    if not all(isinstance(clock.hazard, Exponential) for clock in clocks):
-        return None
     if not terms:
-        return "markov"
+        return "markov" if all(map(_is_ageless, clocks)) else None
     counts_only = all(term.kind == "count" for term in terms) and len(terms) == 1
     linear = counts_only and all(
-        is_affine(clock.hazard["rate"], *terms) and terms.isdisjoint(terms_in([clock["log_hr"]]))
+        isinstance(clock.hazard, Exponential)
+        and is_affine(clock.hazard["rate"], *terms)
+        and terms.isdisjoint(terms_in([clock["log_hr"]]))
         for clock in clocks
     )
     return "birth" if stays and linear and len(wiring.events) == 1 else None
 
 
-@numba.njit(cache=True, error_model="numpy")
-def _markov(first: Any, state: Any, exposure: Any, target: Any, states: int) -> tuple[Any, Any]:
-    """Give the occupancy at the end of each row and its mean over the row, by uniformisation."""
-    end, mean = np.zeros((len(first), states)), np.zeros((len(first), states))
-    p, term, moved = np.zeros(states), np.zeros(states), np.zeros(states)
-    for row in range(len(first)):
-        if first[row]:
-            p[:] = 0.0
-            p[state[row]] = 1.0
-        pace = max(exposure[row].sum(), 1e-100)
-        steps = int(min(pace / 20 + 1, 1e7))
-        for step in range(steps):
-            term[:], before = p, p.copy()
-            p[:] = 0.0
-            weight, beyond = math.exp(-pace / steps), -math.expm1(-pace / steps)
-            for jumps in range(1, 100):
-                for s in range(states):
-                    p[s] += weight * term[s]
-                    mean[row, s] += beyond * term[s] / pace
-                    moved[s] = term[s]
-                if weight < 1e-17 and jumps > pace / steps:
-                    break
-                for s in range(len(target)):
-                    for slot in range(target.shape[1]):
-                        if target[s, slot] >= 0:
-                            flow = term[s] * exposure[row, slot] / pace
-                            moved[s] -= flow
-                            moved[target[s, slot]] += flow
-                term[:] = moved
-                weight *= pace / steps / jumps
-                beyond = max(beyond - weight, 0.0)
-            if step + 1 < steps and np.abs(p - before).max() < 1e-15:
-                mean[row] += p * (steps - step - 1) / steps
-                break
-        end[row] = p
-    return end, mean
-
-
 class ClosedForm:
-    """Predicts from the integrals of each clock between the times of a grid."""
+    """Predicts from the integrals of each clock between the times of a grid.
+
+    The grid counts from each subject's first open row, or from time 0 on the `study_clock`.
+    """
 
     def __init__(
-        self, timeline: Timeline, grid: np.ndarray, group: np.ndarray, probability: bool
+        self,
+        timeline: Timeline,
+        grid: np.ndarray,
+        group: np.ndarray,
+        probability: bool,
+        study_clock: bool,
     ) -> None:
-        specification = timeline.specification
+        specification, subjects = timeline.specification, timeline.data.subjects
         self._form, self._wiring = closed_form(specification), specification.wiring
-        self._power, self._grid, self._probability = (
-            specification.power[self._wiring.event],
-            grid,
-            probability,
-        )
+        self._power = specification.power[self._wiring.event]
+        self._grid, self._probability = grid, probability
         timeline, self._kept, kind = timeline.open_part().distinct(merge=not probability)
         share = 1 / np.bincount(group)[group]
         self._average = sparse.csr_array((share, (group, kind)))
 
         rows = timeline.data.rows
-        subject = np.repeat(np.arange(len(rows.first)), len(grid))
-        time = (rows.start[rows.first, None] + grid).ravel()
+        subject, begins = np.repeat(np.arange(len(rows.first)), len(grid)), rows.start[rows.first]
+        time = (begins[:, None] * (not study_clock) + grid).ravel()
         row = rows.locate(subject, time)
         self._rows = rows = rows.cut(row[row >= 0], time[row >= 0], NO_EVENT)
         last = np.searchsorted(
             timeline_key(rows.subject, rows.stop), timeline_key(subject, time), "right"
         )
-        self._reached, self._started = (
-            (last - 1).reshape(-1, len(grid)),
-            (row >= 0).reshape(-1, len(grid), 1),
-        )
-        self._first, self._state = changes(rows.subject), timeline.entry.state[rows.subject]
+        self._reached = (last - 1).reshape(-1, len(grid))
+        self._started = (time > begins[subject]).reshape(-1, len(grid), 1)
+        self._first, self._state = changes(rows.subject), timeline.entry.state
         timeline = timeline.with_rows(rows, open_rows=False)
         if self._form == "markov":
-            always_on = replace(self._wiring, runs=np.ones_like(self._wiring.runs))
+            # The rows have no events, so each subject keeps on all the clocks that it may need.
+            always_on = replace(self._wiring, runs=can_run(self._wiring))
             timeline = replace(timeline, specification=replace(specification, wiring=always_on))
-        self._simulators = [Simulator(timeline)]
+        self._simulator = Simulator(timeline)
         if self._form == "birth":
-            one_more = timeline.entry._replace(counts=timeline.entry.counts + 1)
-            self._simulators.append(Simulator(replace(timeline, entry=one_more)))
+            self._growth = Growth(timeline, subjects[self._kept])
 
-    def _accumulated(self, added: np.ndarray, carry: Any = 1.0) -> np.ndarray:
-        """Sum each column along every subject's rows, and read it on the grid."""
+    def _totals(self, added: np.ndarray, carry: Any = 1.0) -> np.ndarray:
+        """Sum each column along every subject's rows."""
         carry = np.where(self._first, 0.0, carry)
-        totals = np.stack([recur(carry, np.array(column)) for column in added.T], axis=1)
-        return np.where(self._started, totals[self._reached], 0.0)
+        return np.stack([recur(carry, np.array(column)) for column in added.T], axis=1)
+
+    def _on_grid(self, by_row: np.ndarray, initial: Any = 0.0) -> np.ndarray:
+        return np.where(self._started, by_row[self._reached], initial)
 
     @np.errstate(over="ignore")
     def __call__(self, values: Sequence[np.ndarray], multiplier: np.ndarray) -> Prediction:
         """Predict, where `multiplier` is each subject's frailty by power."""
-        wiring, exposures = self._wiring, []
-        for simulator in self._simulators:
-            simulator.load(values)
-            exposures.append(
-                simulator.exposures() * multiplier[self._kept][self._rows.subject][:, self._power]
-            )
+        wiring, rows = self._wiring, self._rows
+        frailty = multiplier[self._kept][rows.subject][:, self._power]
+        self._simulator.load(values)
+        exposure = self._simulator.exposures() * frailty
         by_event = wiring.event[:, None] == np.arange(len(wiring.events))
-        initial = np.eye(len(wiring.runs))[self._state[self._first], None]
+        initial = np.eye(len(wiring.runs))[self._state, None]
         if self._form == "markov":
             target = np.where(wiring.runs, wiring.target[:, wiring.event], -1)
-            count, end, mean = self._flows(exposures[0], target, by_event)
-            occupancy = np.where(self._started, end[self._reached], initial)
-            time_in_state = self._accumulated(mean * (self._rows.stop - self._rows.start)[:, None])
+            count, end, mean = self._flows(exposure, target, by_event)
+            occupancy = self._on_grid(end, initial)
+            time_in_state = self._on_grid(self._totals(mean * (rows.stop - rows.start)[:, None]))
             probability = np.zeros_like(count)
             for event in range(len(wiring.events) if self._probability else 0):
                 # The first such event leads to a state of its own, so it is counted only once.
                 once = np.where((target >= 0) & by_event[:, event], len(target), target)
-                probability[..., event] = self._flows(exposures[0], once, by_event)[0][..., event]
+                probability[..., event] = self._flows(exposure, once, by_event)[0][..., event]
         else:
-            count = self._accumulated(exposures[0] @ by_event)
+            count = self._on_grid(self._totals(exposure @ by_event))
             probability = -np.expm1(-count)
             if self._form == "birth":
-                growth = np.minimum((exposures[1] - exposures[0]).sum(1), 700)
-                count = self._accumulated(
-                    (exposures[0].sum(1) * exprel(growth))[:, None], np.exp(growth)
-                )
+                count = self._on_grid(self._births(exposure, self._growth(values) * frailty))
             occupancy = initial + 0 * self._grid[:, None]
             time_in_state = initial * self._grid[:, None]
         parts = count, probability, occupancy, time_in_state
@@ -171,10 +142,15 @@ class ClosedForm:
             *((self._average @ x.reshape(len(x), -1)).reshape(-1, *x.shape[1:]) for x in parts)
         )
 
+    def _births(self, exposure: np.ndarray, growth: np.ndarray) -> np.ndarray:
+        total = np.minimum(growth.sum(1), 700)
+        mean = self._totals((exposure.sum(1) * exprel(total))[:, None], np.exp(total))
+        self._growth.check(exposure, growth, mean[:, 0])
+        return mean
+
     def _flows(
         self, exposure: np.ndarray, target: np.ndarray, by_event: np.ndarray
     ) -> tuple[Any, ...]:
-        end, mean = (
-            x[:, :-1] for x in _markov(self._first, self._state, exposure, target, len(target) + 1)
-        )
-        return self._accumulated((mean @ (target >= 0) * exposure) @ by_event), end, mean
+        initial, exposure = np.eye(len(target) + 1)[self._state], np.minimum(exposure, 1e300)
+        end, mean = (x[:, :-1] for x in follow_chain(self._first, initial, exposure, target))
+        return self._on_grid(self._totals((mean @ (target >= 0) * exposure) @ by_event)), end, mean

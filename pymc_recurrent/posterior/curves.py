@@ -1,13 +1,14 @@
-"""Curves for subjects who are followed from time 0."""
+"""Curves for subjects who are followed from a common start."""
 
 from typing import Any, Unpack
 
+import numpy as np
 import xarray as xr
 
 from pymc_recurrent.data.times import as_times
 from pymc_recurrent.posterior.expectations import Expectations
 from pymc_recurrent.posterior.fit import Fit, FitOptions
-from pymc_recurrent.simulation.timeline import Timeline
+from pymc_recurrent.posterior.starts import start
 
 FIELDS = {
     "mean_cumulative": "events",
@@ -16,7 +17,15 @@ FIELDS = {
 }
 
 
-def curve(fit: Fit, name: str, times: Any, by: str | None, n_paths: int | None) -> xr.DataArray:
+def curve(
+    fit: Fit,
+    name: str,
+    times: Any,
+    by: str | None,
+    n_paths: int | None,
+    since: Any = 0,
+    state: Any = None,
+) -> xr.DataArray:
     """Compute one of the three curves."""
     wiring, times = fit.specification.wiring, as_times(times, "times")
     dim, labels = (
@@ -29,8 +38,16 @@ def curve(fit: Fit, name: str, times: Any, by: str | None, n_paths: int | None) 
         )
     group, groups = fit.data.groups(by)
     fit.check_size(len(groups) * len(labels) * len(times))
-    timeline = Timeline.from_origin(fit.specification, fit.data, float(times.max()))
-    expectations = Expectations(fit, timeline, times, group, each_frailty=False)
+    if np.ndim(since):
+        raise TypeError("since is one time. Call this once for each.")
+    since = float(as_times(since, "since")[0])
+    if times.min() < since:
+        raise ValueError(
+            f"times are on the study's clock, so none can be before since={since:g}. For a time t "
+            f"after it, pass {since:g} + t."
+        )
+    elapsed = times.astype(np.float64) - since
+    expectations = Expectations(fit, start(fit, since, state, elapsed.max(), by), elapsed, group)
     (result,) = expectations.compute([FIELDS[name]], n_paths, name)
     return fit.labelled(result, ({by: groups} if by else {}) | {dim: labels, "time": times}, name)
 
@@ -40,14 +57,16 @@ def mean_cumulative(
     times: Any,
     by: str | None = None,
     *,
+    since: float = 0,
+    state: str | None = None,
     n_paths: int | None = None,
     **options: Unpack[FitOptions],
 ) -> xr.DataArray:
     """Give the expected number of each event by each time.
 
-    Each subject is followed from time 0 with an empty history, always at risk, with its last
-    covariate values carried forward. Frailty is averaged over its law. Events that a death
-    prevents are not counted.
+    Each subject is followed from time 0, or from `since`, with no earlier history, always at risk,
+    with its last covariate values carried forward. An index event at time 0 is kept. Frailty is
+    averaged over its law. Events that a death prevents are not counted.
 
     Parameters
     ----------
@@ -55,6 +74,10 @@ def mean_cumulative(
     times : float or array
     by : str, optional
         A column, or ``"subject"``. By default, the average over all subjects.
+    since : float
+        When the subjects start. `times` stay on the study's clock, and events count from here.
+    state : str, optional
+        The state that they all enter then. By default each subject's own, where that is known.
     n_paths : int, optional
         Simulated paths for each subject and draw, where there is no closed form. By default, enough
         that simulation noise widens an interval by no more than about 2.5%.
@@ -66,19 +89,19 @@ def mean_cumulative(
     var_name : str, optional
         The path, if the model has several.
     data : EventData or DataFrame, optional
-        Other subjects, or a scenario from `EventData.assign`. A plain table gives the covariates of
-        new subjects, one to a row.
+        Other subjects, in the fitted unit of time, or a scenario from `EventData.assign`. A plain
+        table gives the covariates of new subjects, one to a row, labelled by its ids or its index.
     draws : int, optional
         Use at most this many draws in all, spread evenly over the chains.
     random_seed : int, optional
-        Calls with one seed, or with none, use the same random numbers, so that the difference
-        between two scenarios has little noise.
+        Calls for the same path and subjects use the same random numbers, given one seed or none, so
+        that the difference between two scenarios has little noise. Other calls are independent.
     progressbar : bool
     group : {"posterior", "prior"}, optional
         By default the posterior, if there is one.
     new_levels : {"error", "sample"}
         What to do with labels of `index` that the fit never saw: refuse them, or draw fresh
-        effects from their hyperparameters.
+        effects from their hyperparameters, if those effects are independent and have one law.
 
     Returns
     -------
@@ -95,7 +118,7 @@ def mean_cumulative(
     >>> pr.mean_cumulative(idata, [100, 365], by="treat", model=model).dims
     ('chain', 'draw', 'treat', 'event', 'time')
     """
-    return curve(Fit(idata, **options), "mean_cumulative", times, by, n_paths)
+    return curve(Fit(idata, by, **options), "mean_cumulative", times, by, n_paths, since, state)
 
 
 def state_occupancy(
@@ -103,12 +126,15 @@ def state_occupancy(
     times: Any,
     by: str | None = None,
     *,
+    since: float = 0,
+    state: str | None = None,
     n_paths: int | None = None,
     **options: Unpack[FitOptions],
 ) -> xr.DataArray:
     """Give the probability of being in each state at each time.
 
-    The arguments are those of `mean_cumulative`.
+    The arguments are those of `mean_cumulative`. With `since` and `state`, it is a row of the
+    transition matrix P(since, time).
 
     Returns
     -------
@@ -117,10 +143,11 @@ def state_occupancy(
 
     Examples
     --------
+    >>> ill = pr.state_occupancy(illness_idata, 5, since=2, state="bos", model=illness_model)
     >>> pr.state_occupancy(illness_idata, [1, 5], model=illness_model)["state"].values.tolist()
     ['well', 'bos', 'dead']
     """
-    return curve(Fit(idata, **options), "state_occupancy", times, by, n_paths)
+    return curve(Fit(idata, by, **options), "state_occupancy", times, by, n_paths, since, state)
 
 
 def time_in_state(
@@ -128,6 +155,8 @@ def time_in_state(
     times: Any,
     by: str | None = None,
     *,
+    since: float = 0,
+    state: str | None = None,
     n_paths: int | None = None,
     **options: Unpack[FitOptions],
 ) -> xr.DataArray:
@@ -146,4 +175,4 @@ def time_in_state(
     >>> round(float(years.sum("state").mean()), 6)
     10.0
     """
-    return curve(Fit(idata, **options), "time_in_state", times, by, n_paths)
+    return curve(Fit(idata, by, **options), "time_in_state", times, by, n_paths, since, state)

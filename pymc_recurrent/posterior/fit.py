@@ -1,30 +1,24 @@
 """A path of a model, together with draws of the model's variables."""
 
-import warnings
-from collections.abc import Iterator, Sequence
-from difflib import get_close_matches
+import hashlib
+from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, TypedDict
 
 import numpy as np
-import pandas as pd
 import pymc as pm
-import pytensor
 import xarray as xr
-from pytensor.graph import ancestors
-from tqdm import tqdm
 
-from pymc_recurrent.data import DataError, EventData
-from pymc_recurrent.data.cells import positions, to_pandas
 from pymc_recurrent.data.problems import listing
 from pymc_recurrent.distribution.recurrent_path import PathRV, law_of
-from pymc_recurrent.expressions import UNCOMPILED, substitute
+from pymc_recurrent.posterior.draws import Draws, read_by, relabelled
 from pymc_recurrent.posterior.new_levels import NewLevels
-from pymc_recurrent.processes.specification import Specification
+from pymc_recurrent.posterior.patience import Progress
+from pymc_recurrent.posterior.scenarios import history, subjects_of
+from pymc_recurrent.simulation.timeline import Timeline
 
 LARGEST_RESULT = 2 * 2**30
 """Bytes."""
-QUIET_SECONDS = 2.0
-"""Work that ends sooner shows no progress bar."""
 
 
 class FitOptions(TypedDict, total=False):
@@ -49,47 +43,14 @@ def _find_path(model: Any, var_name: str | None) -> Any:
     return paths[var_name or next(iter(paths))]
 
 
-def _thinned(samples: xr.Dataset, draws: int | None) -> xr.Dataset:
-    chains, length = samples.sizes["chain"], samples.sizes["draw"]
-    if draws is None or draws >= chains * length:
-        return samples
-    if draws < 1:
-        raise ValueError(f"draws must be 1 or more, not {draws}.")
-    each = max(draws // chains, 1)
-    return samples.isel(chain=slice(draws), draw=np.arange(each) * length // each)
-
-
-def _new_subjects(table: Any, specification: Specification, fitted: EventData) -> EventData:
-    """Read a table of covariates as subjects who have no history."""
-    frame, subject = to_pandas(table), fitted.covariates.subject_column
-    if subject not in frame and "subject" in frame:
-        subject = "subject"
-    if subject not in frame:
-        frame[subject] = np.arange(len(frame))
-        if any(term.label in ("subject", subject) for term in specification.levels):
-            # Row numbers could be mistaken for the ids of fitted subjects.
-            frame[subject] = [f"new {i:0{len(str(len(frame)))}}" for i in range(len(frame))]
-    if frame[subject].duplicated().any():
-        raise DataError(
-            f"A table of new subjects needs one row for each {subject!r}. "
-            "For histories, or covariates that change, pass EventData."
+def _digest(*parts: Any) -> int:
+    """Reduce names and arrays of numbers to a number that is the same in every process."""
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(
+            part.astype(float).tobytes() if isinstance(part, np.ndarray) else repr(part).encode()
         )
-    blank = pd.DataFrame({" start": 0, " stop": 0, " event": 0}, index=frame.index)
-    state = "state" if "state" in frame and specification.wiring.states else None
-    return EventData.from_intervals(frame.join(blank), subject, " start", " stop", " event", state)
-
-
-def _warn_of_misspelt_columns(data: EventData, fitted: EventData) -> None:
-    known = {str(name).casefold(): name for name in fitted.covariates.frame}
-    for name in data.covariates.frame.columns.difference(
-        fitted.covariates.frame.columns, sort=False
-    ):
-        for nearest in get_close_matches(str(name).casefold(), known, n=1, cutoff=0.75):
-            warnings.warn(
-                f"The scenario sets {name!r}, which the model never reads. "
-                f"Did you mean {known[nearest]!r}?",
-                stacklevel=4,
-            )
+    return int.from_bytes(digest.digest()[:8])
 
 
 class Fit:
@@ -102,11 +63,14 @@ class Fit:
         The path's own data, and those to predict for.
     size : int
         The number of draws in use.
+    progress : Progress
     """
 
     def __init__(
         self,
         idata: xr.DataTree,
+        by: str | None = None,
+        /,
         model: Any = None,
         var_name: str | None = None,
         data: Any = None,
@@ -122,99 +86,58 @@ class Fit:
         if model is None:
             raise TypeError("Call this inside `with model:`, or pass model=.")
         path = _find_path(model, var_name)
-        self.specification = law_of(path).specification
-        self.data = self.fitted = law_of(path).data
-        if data is not None:
-            is_table = not isinstance(data, EventData)
-            self.data = _new_subjects(data, self.specification, self.data) if is_table else data
-            if self.data.rows is self.fitted.rows:
-                _warn_of_misspelt_columns(self.data, self.fitted)
-        groups = [name for name in ([group] if group else ["posterior", "prior"]) if name in idata]
-        if not groups:
-            raise ValueError(
-                f"idata has no {group or 'posterior or prior'} group. Pass the whole DataTree."
-            )
-        samples = idata[groups[0]].to_dataset()
-        samples = samples.expand_dims([dim for dim in ("chain", "draw") if dim not in samples.dims])
-        self._samples = _thinned(samples, draws)
-        self.shape = self._samples.sizes["chain"], self._samples.sizes["draw"]
-        self.size, self._progressbar = self.shape[0] * self.shape[1], progressbar
+        law, inputs, self._name = law_of(path), path.owner.inputs[1:], path.name
+        self.specification, self.fitted = law.specification, law.data
+        for term, levels in self.specification.levels.items():
+            if law.coords.get(str(term.dim)) and model.coords.get(term.dim, levels) != levels:
+                raise relabelled(term.dim)
+        self.data = subjects_of(data, self.specification, self.fitted, by)
+        self._draws = known = Draws(idata, model, law.coords, group, draws)
+        self.shape = known.samples.sizes["chain"], known.samples.sizes["draw"]
+        self.size = self.shape[0] * self.shape[1]
+        self.progress = Progress(self.size, progressbar)
         self._seed = int(
             np.random.default_rng(0 if random_seed is None else random_seed).integers(2**63)
         )
 
-        inputs, stored = (
-            path.owner.inputs[1:],
-            [x for x in model.free_RVs if x.name in self._samples],
-        )
-        stored += [
-            x
-            for x in model.deterministics
-            if x.name in self._samples and self._lacks(model, [x], stored)
-        ]
-        if missing := self._lacks(model, inputs, stored):
-            raise ValueError(
-                f"The {groups[0]} has no draws of {listing(missing)}. Is it from this model?"
-            )
-        used = set(ancestors(inputs))
-        variables = [x for x in stored if x in used]
-        self._arrays = [self._draws_of(model, x) for x in variables]
-        places = {x: x.type() for x in variables}
-        self._evaluate = pytensor.function(
-            list(places.values()),
-            substitute(inputs, places),
-            mode=UNCOMPILED,
-            on_unused_input="ignore",
-        )
+        known.require(inputs, known.stored)
+        used = set(read_by(inputs, [*known.stored, *known.observed]))
+        variables = [x for x in known.stored if x in used]
+        self._arrays = [known.of(x) for x in variables]
+        self._evaluate = known.function(inputs, variables)
         self._new_levels = None
         if new_levels == "sample":
-            self._new_levels = NewLevels(
-                model, self.specification, self.data, inputs, variables, self._evaluate
-            )
+            self._new_levels = NewLevels(known, self.specification, self.data, inputs)
             self.specification = self._new_levels.specification
 
-    @staticmethod
-    def _lacks(model: Any, outputs: Sequence[Any], stored: list[Any]) -> list[str]:
-        needed = set(ancestors(outputs, blockers=stored)) - set(stored)
-        return [x.name for x in model.basic_RVs if x in needed]
+    @cached_property
+    def timeline(self) -> Timeline:
+        """The observed paths."""
+        if self._new_levels and self._draws.group != "prior":
+            self._new_levels.check_unobserved(self.data)
+        return Timeline.observed(self.specification, self.data)
 
-    def _draws_of(self, model: Any, variable: Any) -> np.ndarray:
-        """Take a variable's draws, in the order of this model's coordinates."""
-        values = self._samples[variable.name].transpose("chain", "draw", ...)
-        dims = model.named_vars_to_dims.get(variable.name, ())
-        for dim in [dim for dim in dims if dim in values.coords and model.coords.get(dim)]:
-            stored = values[dim].to_numpy().tolist()
-            if tuple(stored) != model.coords[dim] and values[dim].dtype.kind != "M":
-                order = positions(model.coords[dim], stored)
-                if (order < 0).any():
-                    raise ValueError(
-                        f"The draws of {variable.name!r} lack the {dim} "
-                        f"{model.coords[dim][order.argmin()]!r}. Rebuild the model on the fitted "
-                        'data, and pass new data as data=, with new_levels="sample".'
-                    )
-                values = values.isel({dim: order})
-        return (
-            values.to_numpy()
-            .astype(variable.dtype, copy=False)
-            .reshape(self.size, *values.shape[2:])
-        )
+    @cached_property
+    def _stream(self) -> int:
+        return _digest(self._name, self.data.subjects.tolist())
 
     def rng(self, draw: int, purpose: int = 0) -> np.random.Generator:
-        """Give random numbers that depend only on the seed, so that scenarios are paired."""
-        return np.random.default_rng([self._seed, draw, purpose + 1])
+        """Give random numbers that are the same for all scenarios of one path and its subjects."""
+        return np.random.default_rng([self._seed, self._stream, draw, purpose])
 
     @np.errstate(all="ignore")
     def values(self, draw: int) -> list[np.ndarray]:
         """Give the specification's inputs at one draw."""
-        point = [array[draw, ...] for array in self._arrays]
-        if self._new_levels:
-            return self._new_levels.values(point, self.rng(draw, -1))
-        return self._evaluate(*point)
+        values = list(self._evaluate(*(array[draw, ...] for array in self._arrays)))
+        for effects in self._new_levels.effects if self._new_levels else ():
+            # A new label has the same effect in every path that shares it.
+            rng = np.random.default_rng([self._seed, _digest(effects.dim, effects.labels), draw])
+            effects.append_to(values, draw, rng)
+        return values
 
     def each(self, task: str) -> Iterator[tuple[int, list[np.ndarray]]]:
-        """Go through the draws, with a progress bar if that takes long."""
-        bar = {"delay": QUIET_SECONDS, "leave": False, "disable": not self._progressbar}
-        for draw in tqdm(range(self.size), task, unit="draw", **bar):
+        """Go through the draws, and say so if that takes long."""
+        for draw in self.progress.each(task):
             yield draw, self.values(draw)
 
     def check_size(self, numbers: int) -> None:
@@ -231,8 +154,17 @@ class Fit:
         self, array: np.ndarray, coords: dict[str, Any], name: str | None = None
     ) -> xr.DataArray:
         """Label an array whose first axis is the draws."""
-        coords = {dim: self._samples[dim].to_numpy() for dim in ("chain", "draw")} | coords
+        coords = {dim: self._draws.samples[dim].to_numpy() for dim in ("chain", "draw")} | coords
         coords = {dim: np.asarray(labels) for dim, labels in coords.items()}
         return xr.DataArray(
             array.reshape(list(map(len, coords.values()))), coords, list(coords), name
         )
+
+
+class FitGivenPaths(Fit):
+    """A fit whose subjects are told apart by what has happened to them, as well as by their ids."""
+
+    @cached_property
+    def _stream(self) -> int:
+        # Two fleets may number their units alike.
+        return _digest(self._name, self.data.subjects.tolist(), *history(self.data))

@@ -9,17 +9,12 @@ import xarray as xr
 
 from pymc_recurrent.data.times import as_times
 from pymc_recurrent.posterior.expectations import Expectations
-from pymc_recurrent.posterior.fit import Fit, FitOptions
+from pymc_recurrent.posterior.fit import Fit, FitGivenPaths, FitOptions
 from pymc_recurrent.simulation.frailty import Frailties
 from pymc_recurrent.simulation.kernel import Output, Plan
 from pymc_recurrent.simulation.paths import MOST_EVENTS
 from pymc_recurrent.simulation.simulator import Simulator
 from pymc_recurrent.simulation.timeline import Timeline
-
-
-def future(fit: Fit, horizon: float) -> Timeline:
-    """Give the observed paths, with the next `horizon` of each left open."""
-    return Timeline.observed(fit.specification, fit.data).extended(float(horizon))
 
 
 def futures(
@@ -30,14 +25,7 @@ def futures(
     group = np.arange(len(timeline.split)) * by_subject
     for draw, values in fit.each("future paths"):
         multiplier = frailties.multipliers(values, fit.rng(draw))
-        plan = Plan(
-            fit.rng(draw, 1).integers(2**63, dtype=np.uint64),
-            1,
-            multiplier,
-            False,
-            False,
-            MOST_EVENTS,
-        )
+        plan = Plan(fit.rng(draw, 1).integers(2**63, dtype=np.uint64), 1, multiplier, MOST_EVENTS)
         simulator.load(values)
         out = simulator.run(plan, MOST_EVENTS, grid, group)
         if out.counts.sum() > MOST_EVENTS:
@@ -53,7 +41,8 @@ def forecast(
     """Forecast each subject from its last observed moment.
 
     The forecast carries on from the subject's state, clock ages, counts and excitation, with its
-    last covariate values. At each draw its frailty is drawn given its path, as in `frailties`.
+    last covariate values or any planned ones. At each draw its frailty is drawn given its path, as
+    in `frailties`.
 
     Parameters
     ----------
@@ -83,11 +72,11 @@ def forecast(
     >>> ahead = pr.forecast(idata, horizon=90, model=model)
     >>> spares = ahead["simulated_count"].sum("subject").quantile(0.95)
     """
-    fit, horizon = Fit(idata, **options), as_times(horizon, "horizon")
+    fit, horizon = FitGivenPaths(idata, **options), as_times(horizon, "horizon")
     wiring, subjects = fit.specification.wiring, fit.data.subjects
     n, kinds = len(subjects), len(wiring.events)
     fit.check_size(n * (len(horizon) * (3 * kinds + len(wiring.states)) + kinds))
-    timeline = future(fit, horizon.max())
+    timeline = fit.timeline.extended(float(horizon.max()))
     by_event = {"subject": subjects, "event": wiring.events, "horizon": horizon}
     wanted = {"expected_count": ("events", by_event), "probability": ("probability", by_event)}
     if wiring.states:
@@ -134,8 +123,8 @@ def forecast_paths(
     >>> list(pr.forecast_paths(idata, horizon=90, model=model).columns)
     ['chain', 'draw', 'subject', 'event', 'time', 'ahead']
     """
-    fit, parts, total = Fit(idata, **options), [], 0
-    timeline = future(fit, as_times(horizon, "horizon").max())
+    fit, parts, total = FitGivenPaths(idata, **options), [], 0
+    timeline = fit.timeline.extended(float(as_times(horizon, "horizon").max()))
     for draw, out in futures(fit, timeline):
         total += len(out.time)
         if out.exploded.any():

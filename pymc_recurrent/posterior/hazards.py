@@ -14,7 +14,7 @@ from pymc_recurrent.simulation.simulator import Simulator
 from pymc_recurrent.simulation.timeline import Timeline
 from pymc_recurrent.terms import terms_in
 
-POINTS, MOST_SUBJECTS = 100, 200
+POINTS = 100
 
 
 def hazard_curves(
@@ -41,20 +41,26 @@ def hazard_curves(
             if ages is None
             else np.sort(as_times(ages, "ages"))
         )
-        samples = [values[who[:: len(who) // MOST_SUBJECTS + 1]] for who in members]
-        requests.append((x, [np.unique(sample, axis=0, return_counts=True) for sample in samples]))
+        # Subjects who differ only in their hazard ratio share one curve.
+        hazard = specification.clocks[clock]
+        shaping = scalar_terms(
+            hazard.terms if hazard.needs_quadrature else terms_in(hazard.hazard.expressions())
+        )
+        shape = np.column_stack([0 * group, values[:, [term in shaping for term in terms]]])
+        parts = []
+        for who in members:
+            _, first, kind = np.unique(shape[who], axis=0, return_index=True, return_inverse=True)
+            parts.append((values[who], first, kind))
+        requests.append((x, parts))
 
     results = [(x, np.full((fit.size, len(groups), len(x)), np.nan)) for x, groups in requests]
     simulator = Simulator(timeline)
     for draw, inputs in fit.each("hazards"):
         simulator.load(inputs)
         for clock, (x, groups), (_, result) in zip(clocks, requests, results, strict=True):
-            for k, (values, repeats) in enumerate(groups):
+            for k, (values, first, kind) in enumerate(groups):
                 if len(values):
-                    hazard = np.exp(simulator.evaluate(clock, vm.LOG_HAZARD, values, x))
-                    result[draw, k] = (
-                        repeats
-                        @ (hazard * simulator.evaluate(clock, vm.RATIO, values))
-                        / repeats.sum()
-                    )
+                    curves = np.exp(simulator.evaluate(clock, vm.LOG_HAZARD, values[first], x))
+                    ratios = simulator.evaluate(clock, vm.RATIO, values)[:, 0]
+                    result[draw, k] = np.bincount(kind, ratios) @ curves / len(values)
     return results

@@ -1,109 +1,182 @@
 """Draw effects for labels that the fit never saw."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pymc as pm
 from pymc.pytensorf import compile as compile_with_updates
 from pymc.pytensorf import find_rng_nodes, reseed_rngs
 from pytensor.graph import ancestors
 
 from pymc_recurrent.data import EventData
 from pymc_recurrent.data.cells import positions
-from pymc_recurrent.expressions import substitute
+from pymc_recurrent.data.problems import Problems, listing
+from pymc_recurrent.data.rows import NO_EVENT
+from pymc_recurrent.expressions import UNCOMPILED, dependents, substitute
+from pymc_recurrent.posterior.draws import Draws, read_by
+from pymc_recurrent.processes.columns import Columns
 from pymc_recurrent.processes.specification import Specification, lookups
 from pymc_recurrent.terms import term_of
+
+CHECKED_DRAWS = 10
+
+
+class FreshEffects:
+    """The inputs that one dimension indexes, for its new `labels`.
+
+    The variables along that dimension are drawn again from their hyperparameters. The inputs that
+    result are effects of fresh labels, whatever transformations the model applies to them, provided
+    that every label's effect is independent of the others and has the same law.
+    """
+
+    def __init__(
+        self, draws: Draws, dim: Any, labels: tuple, inputs: Sequence[Any], axes: dict[int, int]
+    ) -> None:
+        """`axes` gives the axis that is indexed, by position among the `inputs`."""
+        self.dim, self.labels, self._axes = dim, labels, axes
+        model, tables = draws.model, [inputs[place] for place in axes]
+        behind, dims = set(ancestors(tables, draws.observed)), model.named_vars_to_dims
+        along = [x for x in model.free_RVs if x in behind and dim in dims.get(x.name, ())]
+        if any(set(along).isdisjoint(ancestors([table])) for table in tables):
+            raise _cannot(dim, "its labels index something that is not a random effect")
+        self._own_axes = [dims[x.name].index(dim) for x in along]
+        varying = dependents(model.deterministics, along.__contains__) - set(model.free_RVs)
+        fixed = [x for x in draws.stored if x in behind - varying and x not in along]
+        draws.require(tables, fixed + along)
+        parents = [parent for x in along for parent in x.owner.inputs]
+        needed = set(read_by(parents, [*fixed, *model.basic_RVs]))
+        draws.require([x for x in model.free_RVs if x in needed], fixed + along)
+        self._check_unconstrained(model, along)
+
+        self._arrays = [draws.of(x) for x in fixed]
+        places = {x: x.type() for x in fixed + along}
+        outputs = substitute(along, draws.observed | {x: places[x] for x in fixed})
+        self._generators, self._redraw = (
+            find_rng_nodes(outputs),
+            compile_with_updates(
+                [places[x] for x in fixed], outputs, mode="FAST_COMPILE", on_unused_input="ignore"
+            ),
+        )
+        self._tables = draws.function(tables, fixed + along)
+        densities = []
+        for x in along:
+            others = {y: place for y, place in places.items() if y is not x}
+            (law,) = substitute([x], draws.observed | others)
+            densities.append(pm.logp(law, places[x], warn_rvs=False))
+        if any(axis >= x.ndim for x, axis in zip(densities, self._own_axes, strict=True)):
+            raise _cannot(dim, "the effects of its labels are drawn jointly")
+        density = compile_with_updates(
+            list(places.values()), densities, mode=UNCOMPILED, on_unused_input="ignore"
+        )
+        size = draws.samples.sizes["chain"] * draws.samples.sizes["draw"]
+        for k in range(CHECKED_DRAWS):
+            reseed_rngs(self._generators, k)
+            self._check_exchangeable(density, self._given(k * size // CHECKED_DRAWS))
+
+    def _given(self, draw: int) -> list[np.ndarray]:
+        return [array[draw, ...] for array in self._arrays]
+
+    def append_to(self, values: list[np.ndarray], draw: int, rng: np.random.Generator) -> None:
+        """Put fresh effects after the fitted ones, in the inputs at one draw."""
+        reseed_rngs(self._generators, int(rng.integers(2**63)))
+        given, (place, axis) = self._given(draw), next(iter(self._axes.items()))
+        fitted, count = values[place].shape[axis], len(self.labels)
+        fresh = [self._tables(*given, *self._redraw(*given)) for _ in range(-(-count // fitted))]
+        for (place, axis), parts in zip(self._axes.items(), zip(*fresh, strict=True), strict=True):
+            joined = np.concatenate([values[place], *parts], axis)
+            values[place] = joined.take(np.arange(fitted + count), axis)
+
+    def _check_unconstrained(self, model: Any, along: list[Any]) -> None:
+        """Refuse what changes a variable's law without changing its draws."""
+        if tied := [x.name for x in along if x in read_by(model.potentials, model.basic_RVs)]:
+            raise _cannot(self.dim, f"a Potential changes the law of {listing(tied)}")
+        for x, axis in zip(along, self._own_axes, strict=True):
+            if axis >= x.ndim - (getattr(model.rvs_to_transforms[x], "ndim_supp", 0) or 0):
+                raise _cannot(self.dim, f"a transform ties the values of {x.name!r} together")
+
+    @np.errstate(all="ignore")
+    def _check_exchangeable(self, density: Any, given: list[np.ndarray]) -> None:
+        """Give labels each other's variables: their densities and effects must move with them."""
+        point, axes = self._redraw(*given), [*self._own_axes, *self._axes.values()]
+        n = point[0].shape[self._own_axes[0]]
+        before = [*density(*given, *point), *self._tables(*given, *point)]
+        for order in (np.roll(np.arange(n), 1), np.zeros(n, int)):
+            moved = [x.take(order, axis) for x, axis in zip(point, self._own_axes, strict=True)]
+            after = [*density(*given, *moved), *self._tables(*given, *moved)]
+            for old, new, axis in zip(before, after, axes, strict=True):
+                if not np.allclose(old.take(order, axis), new, equal_nan=True):
+                    raise _cannot(
+                        self.dim,
+                        "its effects depend on the label, through data about it, its group, its "
+                        "position or the other labels",
+                    )
 
 
 class NewLevels:
     """Lengthens each input that is indexed by a dimension with new labels.
 
-    The variables along that dimension are drawn again from their hyperparameters. The inputs that
-    result are effects of fresh labels, whatever transformations the model applies to them.
+    Attributes
+    ----------
+    specification : Specification
+        With the new labels after the fitted ones.
+    effects : list of FreshEffects
     """
 
     def __init__(
-        self,
-        model: Any,
-        specification: Specification,
-        data: EventData,
-        inputs: Sequence[Any],
-        variables: list[Any],
-        evaluate: Callable[..., list[np.ndarray]],
+        self, draws: Draws, specification: Specification, data: EventData, inputs: Sequence[Any]
     ) -> None:
-        self._evaluate, self._variables = evaluate, variables
-        self._dims = [model.named_vars_to_dims.get(x.name, ()) for x in variables]
-        self._fitted = {term.dim: levels for term, levels in specification.levels.items()}
-        levels = dict(self._fitted)
+        self._fitted = fitted = {term.dim: labels for term, labels in specification.levels.items()}
+        levels = dict(fitted)
         for term in specification.levels:
             if data.has_column(term.label):
                 labels = data.labels(term.label)[1]
                 levels[term.dim] += tuple(labels[positions(labels, levels[term.dim]) < 0].tolist())
-        self._new = {dim: n for dim in levels if (n := len(levels[dim]) - len(self._fitted[dim]))}
         self.specification = replace(
             specification, levels={term: levels[term.dim] for term in specification.levels}
         )
-        self._axes: dict[Any, dict[int, int]] = {dim: {} for dim in self._new}
+        axes: dict[Any, dict[int, int]] = {dim: {} for dim in levels if levels[dim] != fitted[dim]}
         for table, axis, index in lookups(specification.expressions()):
-            if (read := term_of(index)) and read.dim in self._new:
-                place = specification.inputs.index(table) if table in specification.inputs else -1
-                if place < 0 or set(self._along(read.dim)).isdisjoint(ancestors([inputs[place]])):
+            if (read := term_of(index)) and read.dim in axes:
+                if table not in specification.inputs:
                     raise _cannot(read.dim, f"{read} indexes something that is not a random effect")
-                self._axes[read.dim][place] = axis
-        for dim, axes in self._axes.items():
-            if any(
-                other is not axes and other.keys() & axes.keys() for other in self._axes.values()
-            ):
+                axes[read.dim][specification.inputs.index(table)] = axis
+        for dim, own in axes.items():
+            if not own:
+                raise _cannot(dim, "its labels index no random effect directly")
+            if any(other is not own and other.keys() & own.keys() for other in axes.values()):
                 raise _cannot(dim, "one table is indexed by two dimensions that have new labels")
-        self._redraw = {dim: self._compile(dim) for dim in self._new}
-        self._checked = False
-
-    def _along(self, dim: str | None) -> list[Any]:
-        return [x for x, dims in zip(self._variables, self._dims, strict=True) if dim in dims]
-
-    def _compile(self, dim: str | None) -> tuple[Callable, list[Any]]:
-        redrawn = self._along(dim)
-        places = {x: x.type() for x in self._variables}
-        outputs = substitute(self._variables, {x: y for x, y in places.items() if x not in redrawn})
-        function = compile_with_updates(
-            list(places.values()), outputs, mode="FAST_COMPILE", on_unused_input="ignore"
-        )
-        return function, find_rng_nodes(outputs)
-
-    def values(self, point: list[np.ndarray], rng: np.random.Generator) -> list[np.ndarray]:
-        """Give the inputs at one draw, with fresh effects after the fitted ones."""
-        values = list(self._evaluate(*point))
-        for dim, count in self._new.items():
-            function, generators = self._redraw[dim]
-            reseed_rngs(generators, int(rng.integers(2**63)))
-            fitted = len(self._fitted[dim])
-            points = [function(*point) for _ in range(-(-count // fitted))]
-            if not self._checked:
-                self._check_exchangeable(dim, points[0])
-            fresh = [self._evaluate(*each) for each in points]
-            for place, axis in self._axes[dim].items():
-                joined = np.concatenate([values[place], *(each[place] for each in fresh)], axis)
-                values[place] = joined.take(np.arange(fitted + count), axis)
-        self._checked = True
-        return values
-
-    def _check_exchangeable(self, dim: str | None, point: list[np.ndarray]) -> None:
-        """Refuse effects that use data about their label, which a new label does not have."""
-        rolled = [
-            np.roll(x, 1, dims.index(dim)) if dim in dims else x
-            for x, dims in zip(point, self._dims, strict=True)
+        self.effects = [
+            FreshEffects(draws, dim, levels[dim][len(fitted[dim]) :], inputs, own)
+            for dim, own in axes.items()
         ]
-        before, after = self._evaluate(*point), self._evaluate(*rolled)
-        for place, axis in self._axes[dim].items():
-            if not np.allclose(np.roll(before[place], 1, axis), after[place], equal_nan=True):
-                raise _cannot(
-                    dim, "its effects depend on the label, through data or through their order"
-                )
+
+    def check_unobserved(self, data: EventData) -> None:
+        """Refuse records that say something about an effect that is to be drawn blindly."""
+        rows, columns = data.rows, Columns(self.specification, data)
+        problems = Problems(data.subjects)
+        earlier = sum(data.enrolment.prior_events.values(), np.zeros(len(data.subjects)))
+        seen = (rows.stop > rows.start) | (rows.event != NO_EVENT) | (earlier[rows.subject] > 0)
+        for term in self.specification.levels:
+            problems.add(
+                "history of a new label",
+                seen & (columns[term] >= len(self._fitted[term.dim])),
+                rows.subject,
+                lambda i, term=term: (  # type: ignore[misc]
+                    f"has a {term.label!r} that the fit never saw, and a record that says "
+                    'something about its effect, which new_levels="sample" would ignore'
+                ),
+                "Fit the model with these subjects included. Or give subjects a frailty, such as "
+                "pr.LogNormalFrailty, in place of a sampled effect: it is learned from any record.",
+            )
+        problems.raise_if_any()
 
 
 def _cannot(dim: str | None, reason: str) -> ValueError:
     return ValueError(
         f"Effects for new labels of {dim!r} cannot be drawn: {reason}. They must come from "
-        f"variables with dims={dim!r}. Bring in any covariates of the label through pr.col."
+        f"variables with dims={dim!r} that are independent and have one law for all labels. Add "
+        "anything else in the process: a group's effect through pr.index, and a covariate through "
+        "pr.col. Or fit the model with the new labels in its coordinate."
     )

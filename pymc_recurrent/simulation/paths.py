@@ -41,7 +41,7 @@ class PathSampler:
         seed = rng.integers(2**63, dtype=np.uint64)
         multiplier = self._frailties.multipliers(values, rng)
         self._simulator.load(values)
-        return self._simulator.run(Plan(seed, 1, multiplier, False, False, most), capacity)
+        return self._simulator.run(Plan(seed, 1, multiplier, most), capacity)
 
 
 def with_events(
@@ -78,8 +78,8 @@ def simulate(process: Process, data: EventData, random_seed: Any = None) -> Even
         Any model variables in it are drawn once from their priors.
     data : EventData
         Its events are ignored, except that a record which ends in an absorbing state is simulated
-        to its ``follow_up``. Without one, that end is drawn once from the reverse Kaplan-Meier
-        estimate of censoring.
+        to its ``follow_up``. Without one, that end is inferred from the censored records, or the
+        call is refused if they do not show it.
     random_seed : int or numpy.random.Generator, optional
 
     Returns

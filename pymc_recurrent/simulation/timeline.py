@@ -1,21 +1,24 @@
-"""The rows that subjects are taken through: as observed, afresh, from time 0, or onwards."""
+"""The rows that subjects are taken through: as observed, afresh, from a new start, or onwards."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy.sparse.csgraph import shortest_path
 
-from pymc_recurrent.data import DataError, EventData
+from pymc_recurrent.data import EventData
+from pymc_recurrent.data.problems import Problems
 from pymc_recurrent.data.rows import NO_EVENT, Rows, changes
 from pymc_recurrent.processes.columns import Columns, scalar_terms
 from pymc_recurrent.processes.entry import Entry, entry_of
 from pymc_recurrent.processes.replay import replay, walk_states
 from pymc_recurrent.processes.specification import Specification
 from pymc_recurrent.processes.wiring import Wiring
+from pymc_recurrent.simulation.follow_up import planned_ends
 from pymc_recurrent.simulation.schedule import schedule_of
 from pymc_recurrent.simulation.stepping import Schedule
-from pymc_recurrent.terms import terms_in
+from pymc_recurrent.terms import Term, terms_in
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,42 +46,85 @@ class Timeline:
     def afresh(cls, specification: Specification, data: EventData) -> Self:
         """Open all time at risk. A record that ended early runs on to its planned end."""
         entry, rows = entry_of(specification, data), data.rows
-        ends = _planned_ends(specification, data)
+        ends = planned_ends(specification, data)
         if (ends > rows.stop[rows.last]).any():
             rows = data.covariates.continued(rows, ends)
             rows = rows[(rows.stop > rows.start) | changes(rows.subject)]
         return cls._of(specification, data, rows.windows(data.covariates.breaks(rows)), entry)
 
     @classmethod
-    def from_origin(cls, specification: Specification, data: EventData, end: float) -> Self:
-        """Open all time from 0 to `end`, with no history, carrying covariates forward."""
-        rows, n, wiring = data.rows, len(data.subjects), specification.wiring
-        late = rows.start[rows.first] > 0
-        blank = replace(data.enrolment, last_event=np.zeros(n), prior_events={})
-        rows = data.covariates.continued(rows, np.maximum(end, rows.stop[rows.last]))
-        data = replace(data, rows=rows, enrolment=blank)
-        entry, columns = entry_of(specification, data), Columns(specification, data)
-        if wiring.initial >= 0:
-            entry = entry._replace(
-                state=np.where(late, wiring.initial, entry.state).astype(np.int32)
-            )
+    def anew(
+        cls,
+        specification: Specification,
+        data: EventData,
+        state: np.ndarray,
+        since: float,
+        end: float,
+        keeps_index: np.ndarray,
+    ) -> Self:
+        """Open all time from `since` to `end`, in a given state, carrying covariates forward.
+
+        Subjects have no history, apart from the index events of those marked in `keeps_index`.
+        """
+        rows = data.covariates.continued(data.rows, np.maximum(end, data.rows.stop[data.rows.last]))
+        columns = Columns(specification, replace(data, rows=rows))
         new = first = changes(rows.subject)
         for term in scalar_terms(terms_in(specification.expressions())):
             new = new | (changes(columns[term]) & (not columns.left_to_rules(term)))
         rows = rows[first | (new & (rows.start < end))]
-        first = changes(rows.subject)
-        start = np.where(first, 0.0, rows.start)
-        stop = np.where(np.roll(first, -1), end, np.roll(start, -1))
-        rows = replace(rows, start=start, stop=stop, event=np.full_like(rows.event, NO_EVENT))
-        return cls._of(specification, data, rows, entry)
+        last = np.roll(changes(rows.subject), -1)
+        rows = replace(rows, stop=np.where(last, end, np.roll(rows.start, -1)))
+        rows = rows[last | (rows.stop > since)]
+        rows = replace(
+            rows,
+            start=np.where(changes(rows.subject), since, rows.start),
+            event=np.full_like(rows.event, NO_EVENT),
+            state=state[rows.subject].astype(np.int32),
+        )
+        enrolment = replace(
+            data.enrolment,
+            last_event=np.full(len(state), since),
+            restarted=~keeps_index,
+            index_event=np.where(keeps_index, data.enrolment.index_event, ""),
+            prior_events={},
+        )
+        data = replace(data, rows=rows, states=specification.wiring.states, enrolment=enrolment)
+        return cls._of(specification, data, rows, entry_of(specification, data))
 
     def extended(self, horizon: float) -> Self:
         """Open the `horizon` after each subject's last row."""
         observed = self.data.rows
         rows = self.data.covariates.continued(observed, observed.stop[observed.last] + horizon)
-        return replace(
-            self, data=replace(self.data, rows=rows), split=rows.first + np.diff(observed.offsets)
-        )
+        split = rows.first + np.diff(observed.offsets)
+        timeline = replace(self, data=replace(self.data, rows=rows), split=split)
+        # No covariate bears on the future of a path that has ended, so any values will do.
+        if self.data.covariates.later is not None:
+            timeline = timeline._lent(
+                self._ended[rows.subject], observed.record[observed.last][rows.subject]
+            )
+        lacking = np.any([*timeline._lacking().values(), np.zeros(len(rows), bool)], axis=0)
+        if lacking.any():
+            complete = timeline.data.rows.record[lacking.argmin()]
+            timeline = timeline._lent(self._ended[rows.subject] & lacking, complete)
+        return timeline
+
+    @cached_property
+    def _ended(self) -> np.ndarray:
+        return replay(self.specification, self.data).ended
+
+    def _lent(self, where: np.ndarray, record: np.ndarray) -> Self:
+        """Give some rows the covariates of another record."""
+        rows = replace(self.data.rows, record=np.where(where, record, self.data.rows.record))
+        return replace(self, data=replace(self.data, rows=rows))
+
+    def _lacking(self) -> dict[Term, np.ndarray]:
+        """Mark for each term the rows that have no usable value of it."""
+        columns = Columns(self.specification, self.data)
+        return {
+            term: ~np.isfinite(columns[term]) if term.kind == "col" else columns[term] < 0
+            for term in scalar_terms(terms_in(self.specification.expressions()))
+            if not columns.left_to_rules(term)
+        }
 
     def with_rows(self, rows: Rows, *, open_rows: bool) -> Self:
         """Put other rows in, all open or all observed."""
@@ -91,12 +137,15 @@ class Timeline:
         rows = self.data.rows
         return np.flatnonzero(np.arange(len(rows)) >= self.split[rows.subject])
 
+    @cached_property
+    def state(self) -> np.ndarray:
+        """Each subject's state when its open rows begin, unless rules decide it."""
+        rows, target = self.data.rows, self.specification.wiring.target
+        return walk_states(rows.offsets, rows.event, target, self.entry.state)[1]
+
     def open_part(self) -> Self:
         """Drop the observed rows, and keep only the state and the counts that they lead to."""
-        rows, entry = self.data.rows, self.entry
-        state = walk_states(
-            rows.offsets, rows.event, self.specification.wiring.target, entry.state
-        )[1]
+        rows, entry, state = self.data.rows, self.entry, self.state
         counts, happened = entry.counts.copy(), rows.event != NO_EVENT
         np.add.at(counts, (rows.subject[happened], rows.event[happened]), 1)
         timeline = self.with_rows(rows[self.open_rows], open_rows=True)
@@ -111,7 +160,8 @@ class Timeline:
         if not merge:
             return self, everyone, everyone
         alone = np.where(rows.first == rows.last, -1, everyone)
-        keys = np.column_stack([alone, rows.start[rows.first], values[rows.first], *self.entry])
+        own = rows.start[rows.first], rows.stop[rows.first], values[rows.first], *self.entry
+        keys = np.column_stack([alone, *(x.reshape(len(x), x.size // len(x)) for x in own)])
         _, kept, kind = np.unique(keys, axis=0, return_index=True, return_inverse=True)
         kept, kind = np.sort(kept), np.argsort(np.argsort(kept))[kind]
         merged = rows[np.isin(rows.subject, kept)]
@@ -122,46 +172,32 @@ class Timeline:
     @cached_property
     def schedule(self) -> Schedule:
         """The arrays that the kernel reads."""
-        return schedule_of(self.specification, self.data, self.entry, self.split, self.open_rows)
+        self._check_covariates()
+        return schedule_of(
+            self.specification, self.data, self.entry, self.split, self.open_rows[:0]
+        )
+
+    def _check_covariates(self) -> None:
+        """Refuse a missing value in an open row, if a clock that can still run would read it."""
+        wiring, rows = self.specification.wiring, self.open_rows
+        columns, problems = Columns(self.specification, self.data), Problems(self.data.subjects)
+        for term, lacking in self._lacking().items():
+            if lacking[rows].any():
+                reads = np.array([term in scalar_terms(clock.terms) for clock in wiring.clocks])
+                needed = (can_run(wiring) & reads[wiring.clock]).any(1)[self.state]
+                own = rows[needed[self.data.rows.subject[rows]]]
+                columns.check(term, columns[term][own], own, problems)
+        problems.raise_if_any()
 
 
-def _ends_path(wiring: Wiring) -> np.ndarray:
-    """Mark the events that always lead to an absorbing state."""
-    return ((wiring.target < 0) | wiring.absorbing[wiring.target]).all(0)
+def reachable(wiring: Wiring) -> np.ndarray:
+    """Mark, for each state, those that a subject in it can be in later, itself included."""
+    source, event = np.nonzero(wiring.target >= 0)
+    moves = np.zeros((len(wiring.target),) * 2)
+    moves[source, wiring.target[source, event]] = 1
+    return np.isfinite(shortest_path(moves))
 
 
-def _ended(specification: Specification, data: EventData) -> np.ndarray:
-    """Mark the subjects whose record ends because nothing more can happen."""
-    wiring, event = specification.wiring, data.rows.event[data.rows.last]
-    if (event == NO_EVENT).all() or not (wiring.ruled or wiring.absorbing.any()):
-        return np.zeros(len(event), bool)
-    try:
-        return replay(specification, data).ended & (event != NO_EVENT)
-    except DataError:
-        # The events are of another process, and only lend their windows.
-        event = np.append(wiring.match_events(data.events), NO_EVENT)[event]
-        return np.append(_ends_path(wiring), False)[event]
-
-
-def _planned_ends(specification: Specification, data: EventData) -> np.ndarray:
-    rows, ended = data.rows, _ended(specification, data)
-    entry, last = rows.start[rows.first], rows.stop[rows.last]
-    given = data.enrolment.follow_up
-    if (ended & np.isnan(given)).any():
-        given = np.where(np.isnan(given), _censoring_times(entry, last, ended), given)
-    return np.where(ended, np.maximum(given, last), last)
-
-
-def _censoring_times(entry: np.ndarray, last: np.ndarray, ended: np.ndarray) -> np.ndarray:
-    """Draw a time at or after each `last` from the reverse Kaplan-Meier estimate, reproducibly."""
-    times, censored = np.unique(last[~ended & (last > entry)], return_counts=True)
-    staying = np.searchsorted(np.sort(entry), times) - np.searchsorted(
-        np.sort(last[last > entry]), times, "right"
-    )
-    staying -= np.searchsorted(np.sort(entry[last == entry]), times)
-    share = np.minimum(censored / (staying + censored), 1 - 1e-12)
-    total = np.append(0.0, np.cumsum(-np.log1p(-share)))
-    needed = total[np.searchsorted(times, last)] + np.random.default_rng(0).exponential(
-        size=len(last)
-    )
-    return np.append(times, last.max())[np.searchsorted(total[1:], needed)]
+def can_run(wiring: Wiring) -> np.ndarray:
+    """Mark, by state, the slots that run in it or can run later."""
+    return reachable(wiring) @ wiring.runs

@@ -1,0 +1,153 @@
+"""What a model expects of the nonparametric estimates, on the risk sets of its own data."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pymc_recurrent.data.rows import NO_EVENT, Rows, changes
+from pymc_recurrent.posterior.checks import expected_over_time
+from pymc_recurrent.posterior.expectations import Expectations
+from pymc_recurrent.posterior.fit import Fit
+from pymc_recurrent.posterior.markov import follow_chain
+from pymc_recurrent.posterior.starts import start
+from pymc_recurrent.processes.replay import replay
+from pymc_recurrent.simulation.follow_up import CLEAR_SCORE, Records
+from pymc_recurrent.simulation.timeline import Timeline
+
+FEWEST_STEPS, MOST_STEPS, CELLS = 40, 400, 20_000
+"""Risk sets are averaged within steps of time: more of them where there are few subjects."""
+
+
+class Estimands:
+    """For groups of the fitted subjects. Results are by draw, group, event or state, and time."""
+
+    def __init__(self, fit: Fit, group: np.ndarray, times: np.ndarray) -> None:
+        self._fit, self._group, self._times = fit, group, times
+        self._replay = replayed = replay(fit.specification, fit.data)
+        rows = replace(fit.data.rows, event=replayed.event, state=replayed.state)
+        self._rows = rows[~replayed.over]
+        windows = self._rows.windows(np.zeros(len(self._rows), bool))
+        steps = int(np.clip(CELLS // len(group), FEWEST_STEPS, MOST_STEPS))
+        ends = np.unique([windows.start, windows.stop])
+        ends = ends[np.linspace(0, len(ends) - 1, min(len(ends), steps)).round().astype(int)]
+        edges = np.concatenate([np.linspace(0, times[-1], steps + 1), times, ends])
+        self._edges = np.unique(edges[edges <= times[-1]])
+        self._read = np.searchsorted(self._edges, times)
+
+    def are_curves(self, counts: bool) -> bool:
+        """Tell whether the estimate is of `mean_cumulative` or `state_occupancy` itself."""
+        fit, rows = self._fit, self._fit.data.rows
+        first, values = changes(rows.subject), np.nan_to_num(fit.timeline.schedule.values)
+        if not np.where(first, rows.start == 0, rows.continues()).all():
+            return False
+        if (values != values[rows.first][rows.subject]).any():
+            return False
+        anew = start(fit, 0.0, None, float(self._times[-1]), None)
+        same_entry = (
+            np.array_equal(a, b, True) for a, b in zip(anew.entry, fit.timeline.entry, strict=True)
+        )
+        if not all(same_entry):
+            return False
+        records = Records.of(fit.specification, fit.data)
+        records = records._replace(
+            ended=self._replay.ended, traits=np.column_stack([records.traits, anew.entry.state])
+        )
+        for own in (records.only(self._group == k) for k in range(self._group.max() + 1)):
+            alike = (own.traits == own.traits[0]).all() or np.ptp(own.last) == 0
+            # Where paths end, a chance imbalance among those who remain is not worth the change.
+            if not alike and (
+                (counts and not self._can_end) or own.dependence().max() > CLEAR_SCORE
+            ):
+                return False
+        return True
+
+    @property
+    def _can_end(self) -> bool:
+        return bool(self._fit.specification.wiring.absorbing.any() or self._replay.ended.any())
+
+    def _scale(self, rows: Rows, cell: np.ndarray, cells: int) -> np.ndarray:
+        """Give one over the mean number at risk while there is anyone, by step and cell of rows."""
+        result = np.zeros((len(self._edges), cells))
+        for k in np.unique(cell):
+            own = rows[cell == k]
+            moments = np.unique(np.concatenate([own.start, own.stop, self._edges]))
+            moments = moments[moments <= self._edges[-1]]
+            came, went = (
+                np.searchsorted(np.sort(t), moments[:-1], "right") for t in (own.start, own.stop)
+            )
+            step, width = np.searchsorted(self._edges, moments[1:]), np.diff(moments)
+            anyone, everyone = (
+                np.bincount(step, width * x, len(result)) for x in (came > went, came - went)
+            )
+            result[:, k] = anyone / np.where(everyone > 0, everyone, 1)
+        return result
+
+    def mean_counts(self, final: Any, n_paths: int | None) -> np.ndarray:
+        """Expect `nelson_aalen`, where the events marked in `final` end a path."""
+        fit, group, rows = self._fit, self._group, self._rows
+        if not self._can_end:
+            # The windows are fixed in advance, so the observed events need play no part.
+            timeline = Timeline.afresh(fit.specification, fit.data)
+            end = self._edges[-1]
+            own = timeline.data.rows
+            own = own[(own.start < end) | changes(own.subject)]
+            timeline = timeline.with_rows(
+                replace(own, stop=np.clip(end, own.start, own.stop)), open_rows=True
+            )
+            expectations = Expectations(fit, timeline, self._edges, group, study_clock=True)
+            (mean,) = expectations.compute(["events"], n_paths, "mean_cumulative")
+            scale = self._scale(rows, group[rows.subject], group.max() + 1) * np.bincount(group)
+            with np.errstate(invalid="ignore"):
+                return (np.diff(mean, prepend=0) * scale.T[:, None]).cumsum(-1)[..., self._read]
+        target = np.where(final, 1, 0)[None]
+        exposure, _, alive = self._chains(
+            np.zeros_like(rows.state),
+            np.eye(len(final))[None],
+            target,
+            np.eye(2)[np.zeros(group.max() + 1, int)],
+        )
+        return (exposure * alive[..., :1]).cumsum(2)[:, :, self._read].swapaxes(2, 3)
+
+    def occupancy(self, initial: np.ndarray) -> np.ndarray:
+        """Expect `aalen_johansen`, which starts from the shares `initial` by group and state."""
+        wiring, rows, n = self._fit.specification.wiring, self._rows, initial.shape[1]
+        # By source, event and target: the share of such events that lead there.
+        shares = np.zeros((n, len(wiring.events), n))
+        if wiring.ruled:
+            replayed, every = self._replay, self._fit.data.rows
+            after = np.roll(replayed.state, -1)
+            after[every.last] = replayed.final
+            fired = replayed.event != NO_EVENT
+            np.add.at(shares, (replayed.state[fired], replayed.event[fired], after[fired]), 1)
+            shares /= np.maximum(shares.sum(2, keepdims=True), 1)
+        else:
+            source, event = np.nonzero(wiring.target >= 0)
+            shares[source, event, wiring.target[source, event]] = 1
+        sources, targets = np.nonzero(shares.any(1))
+        own = sources == np.arange(n)[:, None]
+        to_slots = shares[:, :, targets] * own[:, None]
+        end = self._chains(rows.state, to_slots, np.where(own, targets, -1), initial)[1]
+        return end[:, :, self._read].swapaxes(2, 3)
+
+    def _chains(
+        self, source: np.ndarray, to_slots: np.ndarray, target: np.ndarray, initial: np.ndarray
+    ) -> list[np.ndarray]:
+        """Run each group's chain at the mean fitted intensities of those at risk in each `source`.
+
+        `to_slots` shares out each source's events among the slots. Give the exposures, and the
+        occupancy at the end of each step and on average, by draw, group and step.
+        """
+        fit, rows, groups, steps = self._fit, self._rows, len(initial), len(self._edges)
+        cell, cells = self._group[rows.subject] * len(to_slots) + source, groups * len(to_slots)
+        scale, first = self._scale(rows, cell, cells), np.arange(groups * steps) % steps == 0
+        by_row = np.zeros(len(fit.data.rows), int)
+        by_row[~self._replay.over] = cell
+        results = []
+        for expected in expected_over_time(fit, self._edges, by_row, cells):
+            rates = (expected * scale[..., None]).reshape(steps, groups, len(to_slots), -1)
+            exposure = (
+                np.einsum("tgse,sek->gtk", rates, to_slots).reshape(groups * steps, -1).copy()
+            )
+            results.append((exposure, *follow_chain(first, initial, exposure, target)))
+        return [np.reshape(x, (fit.size, groups, steps, -1)) for x in zip(*results, strict=True)]

@@ -1,0 +1,163 @@
+"""How long a subject would have been followed, had its path not ended."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.stats import rankdata
+
+from pymc_recurrent.data import DataError, EventData
+from pymc_recurrent.data.problems import Problems
+from pymc_recurrent.data.rows import NO_EVENT
+from pymc_recurrent.processes.columns import Columns, scalar_terms
+from pymc_recurrent.processes.replay import replay
+from pymc_recurrent.processes.specification import Specification
+from pymc_recurrent.terms import terms_in
+
+CLEAR_SCORE = 4.0
+"""A log-rank score, in standard errors, that shows censoring to depend on something."""
+MOST_STRATA = 50
+AGREEMENT = 0.05
+"""Two readings of the censoring agree if their total times at risk are within this share."""
+
+
+class Records(NamedTuple):
+    """Each subject's entry and last stop, whether its path had ended then, and its traits.
+
+    The traits are the entry time, and the first value of each covariate that the process reads.
+    """
+
+    entry: np.ndarray
+    last: np.ndarray
+    ended: np.ndarray
+    traits: np.ndarray
+
+    @classmethod
+    def of(cls, specification: Specification, data: EventData) -> "Records":
+        """Read them from some data."""
+        rows, columns = data.rows, Columns(specification, data)
+        terms = scalar_terms(terms_in(specification.expressions()))
+        terms = [
+            term for term in terms if term.label not in ("subject", data.covariates.subject_column)
+        ]
+        entry = rows.start[rows.first]
+        traits = np.column_stack([entry, *(columns[term][rows.first] for term in terms)])
+        ended = _ended(specification, data)
+        return cls(entry, rows.stop[rows.last], ended, np.nan_to_num(traits, nan=-np.inf))
+
+    def only(self, which: np.ndarray) -> "Records":
+        """Keep some subjects."""
+        return Records(*(x[which] for x in self))
+
+    def dependence(self) -> np.ndarray:
+        """Score how much censoring depends on each trait, in standard errors."""
+        censored, scores = ~self.ended & (self.last > self.entry), []
+        inside = self.last > self.entry
+        times, leaving = self.last[censored], np.argsort(self.last[inside])
+        entering = np.argsort(self.entry[inside])
+        entered = np.searchsorted(self.entry[inside][entering], times)
+        left = np.searchsorted(self.last[inside][leaving], times)
+
+        def mean_at_risk(x: np.ndarray) -> np.ndarray:
+            came, went = (
+                np.append(0.0, x[inside][order].cumsum()) for order in (entering, leaving)
+            )
+            return (came[entered] - went[left]) / (entered - left)
+
+        for trait in self.traits.T:
+            levels, rank = np.unique(trait), rankdata(trait) / len(trait) - 0.5
+            # A trend, a bend, and each label on its own.
+            contrasts = [
+                rank,
+                abs(rank),
+                *(trait == x for x in levels if len(levels) <= MOST_STRATA),
+            ]
+            best = 0.0
+            for x in (np.asarray(x, float) for x in contrasts):
+                residual = x[censored] - (mean := mean_at_risk(x))
+                variance = max((residual**2).sum(), (mean_at_risk(x**2) - mean**2).sum(), 1e-9)
+                best = max(best, abs(residual.sum()) / np.sqrt(variance))
+            scores.append(best)
+        return np.array(scores)
+
+    def censoring_times(self, luck: np.ndarray) -> np.ndarray:
+        """Turn unit exponentials into times at or after `last`, by the reverse Kaplan-Meier law."""
+        entry, last, inside = self.entry, self.last, self.last > self.entry
+        times, censored = np.unique(last[~self.ended & inside], return_counts=True)
+        staying = np.searchsorted(np.sort(entry[inside]), times)
+        staying -= np.searchsorted(np.sort(last[inside]), times, "right")
+        share = np.minimum(censored / (staying + censored), 1 - 1e-12)
+        total = np.append(0.0, np.cumsum(-np.log1p(-share)))
+        needed = total[np.searchsorted(times, last)] + luck
+        return np.append(times, last.max())[np.searchsorted(total[1:], needed)]
+
+
+def _ended(specification: Specification, data: EventData) -> np.ndarray:
+    """Mark the subjects whose record ends because nothing more can happen."""
+    wiring, event = specification.wiring, data.rows.event[data.rows.last]
+    if (event == NO_EVENT).all() or not (wiring.ruled or wiring.absorbing.any()):
+        return np.zeros(len(event), bool)
+    try:
+        return replay(specification, data).ended & (event != NO_EVENT)
+    except DataError:
+        # The events are of another process, and only lend their windows.
+        event = np.append(wiring.match_events(data.events), NO_EVENT)[event]
+        final = ((wiring.target < 0) | wiring.absorbing[wiring.target]).all(0)
+        return np.append(final, False)[event]
+
+
+def _inferred(records: Records, luck: np.ndarray) -> np.ndarray:
+    """Draw the end of each subject's follow-up, or give NaN where the records do not show it.
+
+    A study may end at a time on its clock, or some time after each entry. Each reading holds only
+    if censoring, measured that way, is unrelated to the traits. Failing both, a trait with few
+    values splits the subjects.
+    """
+    entry, last, ended, traits = records
+    censored, result = ~ended & (last > entry), np.full(len(entry), np.nan)
+    if not (censored.any() and ended.any()):
+        return result
+    readings, scores, step = [], [], 1e-12 * last.max()
+    for zero in [0 * entry, entry][: 1 + (np.ptp(entry) > 0)]:
+        # Rounded, so that equal lengths of follow-up stay tied after a subtraction.
+        own = Records(
+            np.round((entry - zero) / step), np.round((last - zero) / step), ended, traits
+        )
+        ends = zero + step * own.censoring_times(luck)
+        common = own.last[censored] == own.last.max()
+        if common.all() and len(np.unique(entry[censored])) > 1:
+            return ends
+        scores.append(own.dependence())
+        if scores[-1].max() < CLEAR_SCORE:
+            readings.append(ends)
+    if readings:
+        at_risk = [(np.where(ended, ends, last) - entry).sum() for ends in readings]
+        return readings[0] if np.ptp(at_risk) <= AGREEMENT * max(at_risk) else result
+    sizes = np.array([len(np.unique(trait)) for trait in traits.T])
+    score = np.where(sizes <= MOST_STRATA, np.min(scores, axis=0), 0)
+    if score.max() >= CLEAR_SCORE:
+        trait = traits[:, score.argmax()]
+        for stratum in trait == np.unique(trait)[:, None]:
+            result[stratum] = _inferred(records.only(stratum), luck[stratum])
+    return result
+
+
+def planned_ends(specification: Specification, data: EventData) -> np.ndarray:
+    """Give when each record would have stopped. An end that is inferred is the same each time."""
+    ended, last = _ended(specification, data), data.rows.stop[data.rows.last]
+    ends = np.where(ended, data.enrolment.follow_up, last)
+    if np.isnan(ends).any():
+        luck = np.random.default_rng(0).exponential(size=len(last))
+        ends = np.where(np.isnan(ends), _inferred(Records.of(specification, data), luck), ends)
+        problems = Problems(data.subjects)
+        problems.add(
+            "unknown follow-up",
+            np.isnan(ends),
+            None,
+            lambda i: (
+                f"has a path that ends at time {last[i]}, and the censored records do not show how "
+                "long it would have been followed otherwise, which a simulation needs"
+            ),
+            "When reading the data, pass follow_up=: the planned end, as a time or a column.",
+        )
+        problems.raise_if_any()
+    return np.maximum(ends, last)
