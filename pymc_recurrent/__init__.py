@@ -2,6 +2,7 @@
 
 from importlib.metadata import version
 
+from pymc_recurrent import caching  # noqa: F401  (First, so that it covers all jitted code.)
 from pymc_recurrent.data import DataError, EventData, load_data
 from pymc_recurrent.distribution import RecurrentPath, as_data, as_value, counts, paths
 from pymc_recurrent.hazards import (

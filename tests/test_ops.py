@@ -3,10 +3,12 @@
 import jax
 import numba
 import numpy as np
+import pytensor
 import pytensor.tensor as pt
 import pytest
-from helpers import windows
+from helpers import PYTHON, intervals, windows
 from pymc.sampling.jax import get_jaxified_graph
+from pytensor.graph.replace import vectorize_graph
 from random_processes import SIZE, RandomProcess, read
 
 import pymc_recurrent as pr
@@ -43,3 +45,33 @@ def test_the_jax_form_has_no_callback_and_no_loop_over_events(kind):
     program = str(jax.make_jaxpr(jax.grad(lambda x: function(x)[0]))(np.ones(SIZE)))
     assert "exp" in program
     assert not any(word in program for word in ("callback", "while", "scan["))
+
+
+COLUMNS = "id", "start", "stop", "event", "x"
+BATCHED = {
+    "kernel": lambda x: pr.GapTime(pr.Weibull(x[0], x[1]), x[2] * pr.col("x")),
+    "tails": lambda x: pr.GapTime(pr.Gamma(x[0], x[1]), frailty=pr.GammaFrailty(x[2])),
+    "events": lambda x: pr.GapTime(pr.LogNormal(x[0], x[1]), x[2]),
+    "excited": lambda x: pr.Hawkes(x[0], x[1], x[2], pr.LogNormalFrailty(x[2])),
+    "repaired": lambda x: pr.MultiState(
+        [pr.Clock("event", pr.Weibull(x[0], x[1]), time_scale=pr.VirtualAge(x[2]))]
+    ),
+    "pieces": lambda x: pr.GapTime(pr.PiecewiseConstant(x[:2], [1]), x[pr.index("subject")]),
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "mode"),
+    [*((name, "JAX") for name in BATCHED), ("kernel", "NUMBA"), ("excited", "NUMBA")],
+)
+def test_the_likelihood_vectorises_over_parameters(name, mode):
+    rows = (1, 0, 2, 0, 1), (2, 0, 1, 1, 0), (2, 1, 1.5, 1, 0), (2, 1.5, 4, 0, 0), (3, 0, 2, 1, 2)
+    data, one, many = intervals(*rows, columns=COLUMNS), pt.dvector(), pt.tensor(shape=(2, 3, 3))
+    points = np.random.default_rng(0).uniform(0.5, 1.5, many.type.shape)
+    graph = pr.path_loglikelihood(BATCHED[name](pt.specify_shape(one, 3)), data)
+    graphs = [graph, graph.sum()] + [pt.grad(graph.sum(), one)] * (name == "kernel")
+    single = pytensor.function([one], graphs, mode=PYTHON)
+    batched = pytensor.function([many], vectorize_graph(graphs, {one: many}), mode=mode)(points)
+    for place in np.ndindex(2, 3):
+        for got, expected in zip(batched, single(points[place]), strict=True):
+            np.testing.assert_allclose(got[place], expected, rtol=1e-9)

@@ -17,7 +17,7 @@ import pytensor.tensor as pt
 from pytensor.gradient import disconnected_type
 from pytensor.graph import Apply, Op, Variable
 
-from pymc_recurrent.ops.backends import jax_form, use_kernel
+from pymc_recurrent.ops.backends import batched_as_rows, jax_form, use_kernel
 
 LARGEST_EXPONENT = 600.0
 DEPTH = 30.0
@@ -120,6 +120,12 @@ class Placement(Op):
 
 
 use_kernel(Placement, _place)
+
+
+@batched_as_rows(Placement)
+def _batched(op: Placement, batch: Any, *inputs: Any) -> Variable:
+    subjects = [x.reshape((-1, *tuple(x.shape)[2:])) for x in inputs]
+    return pt.moveaxis(op(*subjects).reshape((4, *batch, inputs[0].shape[1])), 0, -2)
 
 
 @jax_form(Placement)

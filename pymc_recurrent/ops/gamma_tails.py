@@ -22,8 +22,8 @@ from pytensor.graph import Apply, Variable
 from pytensor.graph.replace import _vectorize_node
 from pytensor.tensor import TensorVariable
 
+from pymc_recurrent.caching import source_key
 from pymc_recurrent.ops import simd
-from pymc_recurrent.ops.backends import source_key
 from pymc_recurrent.ops.identities import held
 from pymc_recurrent.ops.special import (
     exprel,
@@ -247,7 +247,7 @@ class GammaTails(ValueAndJacobian):
     def infer_shape(self, *arguments: Any) -> list[Any]:
         return [arguments[-1][0]] * 8
 
-    def kernel(self, node: Apply) -> tuple[Any, str]:
+    def kernel(self, node: Apply) -> tuple[Any, str | None]:
         return _kernel, source_key(GammaTails)
 
     def perform(self, node: Apply, inputs: Sequence[Any], output_storage: Any) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import disconnected_type
 from pytensor.graph import Apply, Op, Variable, node_rewriter
+from pytensor.graph.replace import _vectorize_node
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.math import Sum
 from pytensor.tensor.rewriting.basic import register_canonicalize, register_specialize
@@ -102,6 +103,13 @@ def _first(*inputs: Any) -> Any:
 
 
 use_kernel(_Identity, _first)
+
+
+@_vectorize_node.register(_Identity)
+def _batched(op: _Identity, node: Apply, *inputs: Any) -> Any:
+    if isinstance(op, WithTotal) and inputs[0].ndim > 1:
+        return [inputs[0]]
+    return op.make_node(*inputs)
 
 
 @jax_form(Held)

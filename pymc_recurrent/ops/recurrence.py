@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 from pytensor.graph import Apply, Op, Variable
 from pytensor.tensor import TensorVariable
 
-from pymc_recurrent.ops.backends import jax_form, use_kernel
+from pymc_recurrent.ops.backends import batched_as_rows, jax_form, use_kernel
 
 
 @numba.njit(cache=True, fastmath=False, error_model="numpy")
@@ -51,6 +51,13 @@ def linear_recurrence(carry: Any, added: Any) -> TensorVariable:
 
 
 use_kernel(LinearRecurrence, recur)
+
+
+@batched_as_rows(LinearRecurrence)
+def _batched(op: LinearRecurrence, batch: Any, carry: Any, added: Any) -> TensorVariable:
+    # End to end, each row starting afresh.
+    carry = pt.switch(pt.arange(carry.shape[1]) > 0, carry, 0.0)
+    return op(carry.ravel(), added.ravel()).reshape((*batch, added.shape[1]))
 
 
 @jax_form(LinearRecurrence)

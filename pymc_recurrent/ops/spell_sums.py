@@ -9,7 +9,6 @@ with the exponentials.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from hashlib import sha256
 from typing import Any
 
 import numba
@@ -17,7 +16,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph import Apply, Variable
 
-from pymc_recurrent.ops.backends import source_key
+from pymc_recurrent.caching import source_key
 from pymc_recurrent.ops.value_and_jacobian import ValueAndJacobian
 
 TILE = 248
@@ -108,10 +107,11 @@ class SpellSums(ValueAndJacobian):
         sums[0] *= pt.exp(log_hr)
         return [values.sum(keepdims=True) for values in sums] if self.total else sums
 
-    def kernel(self, node: Apply) -> tuple[Any, str]:
+    def kernel(self, node: Apply) -> tuple[Any, str | None]:
         varies = tuple(x.type.shape != (1,) for x in node.inputs[:3])
-        key = f"{source_key(self.formula.spell.py_func)}{self.total}{varies}"
-        return _kernel(self.formula, self.total, *varies), sha256(key.encode()).hexdigest()
+        formula, flags = self.formula, (self.total, *varies)
+        steps = formula.prepare, formula.spell, formula.finish
+        return _kernel(formula, *flags), source_key(SpellSums, steps, formula.with_events, flags)
 
     def perform(self, node: Apply, inputs: Sequence[Any], output_storage: Any) -> None:
         # One general kernel serves here, to save compiling a special one.

@@ -7,6 +7,7 @@ import pytensor.tensor as pt
 from pytensor.compile.mode import optdb
 from pytensor.gradient import DisconnectedType, disconnected_type
 from pytensor.graph import Apply, Op, Variable, node_rewriter
+from pytensor.graph.replace import _vectorize_node, vectorize_graph
 from pytensor.graph.rewriting.basic import in2out
 from pytensor.link.numba.dispatch.basic import register_funcify_and_cache_key
 
@@ -25,7 +26,7 @@ class ValueAndJacobian(Op):
     n_values: int
     n_varying: int
 
-    def kernel(self, node: Apply) -> tuple[Any, str]:
+    def kernel(self, node: Apply) -> tuple[Any, str | None]:
         """Give the jitted function of the inputs, and a key that identifies its source."""
         raise NotImplementedError
 
@@ -78,8 +79,16 @@ class ValueAndJacobian(Op):
 
 
 @register_funcify_and_cache_key(ValueAndJacobian)
-def _on_numba(op: ValueAndJacobian, node: Apply, **kwargs: Any) -> tuple[Any, str]:
+def _on_numba(op: ValueAndJacobian, node: Apply, **kwargs: Any) -> tuple[Any, str | None]:
     return op.kernel(node)
+
+
+@_vectorize_node.register(ValueAndJacobian)
+def _batched(op: ValueAndJacobian, node: Apply, *inputs: Variable) -> Any:
+    if all(new.ndim == old.ndim for new, old in zip(inputs, node.inputs, strict=True)):
+        return op.make_node(*inputs)
+    stand_ins, graphs = op.expanded(node)
+    return vectorize_graph(graphs, dict(zip(stand_ins, inputs, strict=True)))
 
 
 @node_rewriter([ValueAndJacobian])

@@ -1,0 +1,138 @@
+"""Keys for compiled code on disk, so that no cache serves a kernel whose code has changed.
+
+numba's own key covers only the file of the function that it compiles. Importing this module gives
+each ``numba.njit(cache=True)`` function of the package a key that follows its calls and constants
+into other files, and lets it do without a writable folder. Other packages are not affected.
+"""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from enum import EnumType
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+import pytensor
+from numba.core import caching
+from numba.core.dispatcher import Dispatcher
+
+PACKAGE = __name__.partition(".")[0]
+LIBRARIES = {"llvmlite", "numba", "numpy", "scipy", *sys.stdlib_module_names}
+
+
+def _package_of(item: Any) -> str:
+    name = item.__name__ if isinstance(item, ModuleType) else item.__module__
+    return (name or "").partition(".")[0]
+
+
+@cache
+def _source(module: str) -> bytes:
+    path = Path(sys.modules[module].__file__ or "")
+    return sha256(path.read_bytes()).digest() if path.is_file() else b""
+
+
+def _code_parts(code: CodeType, names: set[str]) -> Iterator[Any]:
+    """Describe some code, and add the names that it reads to `names`."""
+    names.update(code.co_names)
+    yield code.co_code, code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _code_parts(constant, names)
+        else:
+            yield sorted(map(repr, constant)) if isinstance(constant, frozenset) else constant
+
+
+def _function_parts(function: FunctionType, seen: set[Any]) -> Iterator[Any]:
+    if function in seen or _package_of(function) in LIBRARIES:
+        yield function.__qualname__
+    elif _package_of(function) != PACKAGE:
+        yield NotImplemented
+    else:
+        seen.add(function)
+        names: set[str] = set()
+        yield function.__qualname__, _source(function.__module__)
+        yield from _code_parts(function.__code__, names)
+        read = [function.__globals__[name] for name in sorted(names & function.__globals__.keys())]
+        read += [cell.cell_contents for cell in function.__closure__ or ()]
+        # The annotations name the tuples whose fields it reads.
+        for item in (*read, function.__defaults__, *function.__annotations__.values()):
+            if isinstance(item, ModuleType) and _package_of(item) == PACKAGE:
+                item = [vars(item)[name] for name in sorted(names & vars(item).keys())]
+            yield from _parts(item, seen)
+
+
+def _parts(item: Any, seen: set[Any]) -> Iterator[Any]:
+    """Describe all that numba would compile in. `NotImplemented` stands for a user's code."""
+    if isinstance(item, Dispatcher):
+        options = sorted(item.targetoptions.items())
+        yield [(name, sorted(x) if isinstance(x, set) else x) for name, x in options]
+        yield from _function_parts(item.py_func, seen)
+    elif isinstance(function := getattr(item, "_defn", item), FunctionType):
+        yield from _function_parts(function, seen)
+    elif isinstance(item, np.ndarray):
+        yield item.dtype.str, item.shape, sha256(item.tobytes()).digest()
+    elif isinstance(item, tuple | list):
+        for part in item:
+            yield from _parts(part, seen)
+    elif isinstance(item, EnumType):
+        yield list(item)
+    elif isinstance(item, type):
+        yield item.__qualname__, getattr(item, "_fields", None)
+    elif isinstance(item, int | float | str | np.generic):
+        yield item
+
+
+def source_key(*objects: Any) -> str | None:
+    """Hash some jitted functions with all that they call and read.
+
+    A class stands for its file and the jitted functions there. The key is None, for no caching, if
+    a user's code is reached: numba freezes its globals at a moment that we cannot see.
+    """
+    parts: list[Any] = []
+    seen: set[Any] = set()
+    for item in objects:
+        if isinstance(item, type):
+            if _package_of(item) != PACKAGE:
+                return None
+            parts += [item.__qualname__, _source(item.__module__)]
+            module = vars(sys.modules[item.__module__])
+            item = [x for x in module.values() if isinstance(x, Dispatcher)]
+        parts += _parts(item, seen)
+    if any(part is NotImplemented for part in parts):
+        return None
+    return sha256(repr(parts).encode()).hexdigest()
+
+
+class _BesidePyTensor(caching.InTreeCacheLocator):
+    """The last resort, since PyTensor cannot run without a folder of its own."""
+
+    def get_cache_path(self) -> str:
+        own = self.get_suitable_cache_subpath(self._py_file)
+        return os.path.join(pytensor.config.base_compiledir, PACKAGE, own)
+
+
+class _Storage(caching.CompileResultCacheImpl):
+    _locator_classes = (*caching.CacheImpl._locator_classes, _BesidePyTensor)
+
+
+class _Cache(caching.FunctionCache):
+    _impl_class = _Storage
+
+    def _index_key(self, *arguments: Any) -> Any:
+        return *super()._index_key(*arguments), source_key(self._py_func)
+
+
+def _enable_caching(dispatcher: Any, usual: Any = Dispatcher.enable_caching) -> None:
+    if _package_of(dispatcher.py_func) != PACKAGE:
+        usual(dispatcher)
+        return
+    with suppress(RuntimeError):  # No folder is writable, so it compiles in each session.
+        dispatcher._cache = _Cache(dispatcher.py_func)
+
+
+Dispatcher.enable_caching = _enable_caching  # type: ignore[assignment, method-assign]
