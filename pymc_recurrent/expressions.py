@@ -9,12 +9,13 @@ import pytensor
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.compile.mode import Mode
-from pytensor.graph import Apply, Constant, Variable
+from pytensor.graph import Apply, Constant, Variable, ancestors
 from pytensor.graph.traversal import toposort
 from pytensor.tensor import TensorVariable
-from pytensor.tensor.elemwise import CAReduce, Elemwise
+from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor, indices_from_subtensor
 
+from pymc_recurrent.arithmetic import real
 from pymc_recurrent.terms import AGE, Term, term_of, terms_in
 
 type Expression = TensorVariable | float | np.ndarray | Sequence[float]
@@ -28,6 +29,7 @@ def double_precision() -> Any:
     return pytensor.config.change_flags(floatX="float64")
 
 
+@double_precision()
 def as_parameter(value: Any, name: str, ndim: int = 0) -> TensorVariable:
     """Make a float64 expression for one subject at one moment, or say how to write one."""
     if isinstance(value, str):
@@ -38,7 +40,7 @@ def as_parameter(value: Any, name: str, ndim: int = 0) -> TensorVariable:
         value = pt.stack([as_parameter(item, name) for item in value])
     if not isinstance(value, Variable):
         value = np.asarray(value, np.float64)
-    parameter = pt.as_tensor_variable(value).astype("float64")
+    parameter = pt.as_tensor_variable(value)
     if parameter.ndim != ndim:
         raise ValueError(
             f"{name} must be a {'vector' if ndim else 'scalar'} for one subject at one moment, but "
@@ -52,7 +54,7 @@ def as_parameter(value: Any, name: str, ndim: int = 0) -> TensorVariable:
             "value. To centre or scale a covariate, use numbers from your table, as in "
             "pr.col('age') - df['age'].mean()."
         )
-    return parameter
+    return real(parameter, name)
 
 
 def _summarises_subjects(node: Apply) -> bool:
@@ -60,10 +62,26 @@ def _summarises_subjects(node: Apply) -> bool:
     if isinstance(node.op, CAReduce):
         (x,) = node.inputs
         return x.ndim == 0 and x.dtype != "bool" and any(t != AGE for t in terms_in([x]))
-    if isinstance(scalar_op(node.outputs[0]), ps.Sub | ps.TrueDiv):
-        term = term_of(node.inputs[0])
-        return term is not None and term.kind == "cols" and term in terms_in(node.inputs[1:])
+    if isinstance(scalar_op(node.outputs[0]), ps.Sub | ps.TrueDiv) and node.inputs[0].ndim:
+        x, by = node.inputs
+        arrays = [y for y in map(_summarised, ancestors([by])) if y is not None]
+        return any(t.kind == "cols" and t in terms_in(arrays) for t in terms_in([x]))
     return False
+
+
+def _summarised(summary: Variable) -> Variable | None:
+    """Give the array whose mean or extreme this is. A spread has a mean in it."""
+    kinds = ps.Maximum | ps.Minimum
+    if isinstance(scalar_op(summary), ps.TrueDiv):
+        summary, kinds = unshuffled(summary.owner.inputs[0]), ps.Add
+    op = summary.owner.op if summary.owner else None
+    matches = isinstance(op, CAReduce) and isinstance(op.scalar_op, kinds)
+    return summary.owner.inputs[0] if matches else None
+
+
+def unshuffled(x: Variable) -> Variable:
+    """Look through the axes that were added to a variable or dropped from it."""
+    return unshuffled(x.owner.inputs[0]) if x.owner and isinstance(x.owner.op, DimShuffle) else x
 
 
 def is_zero(expression: Variable) -> bool:

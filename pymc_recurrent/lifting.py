@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.compile.builders import OpFromGraph
@@ -11,10 +12,9 @@ from pytensor.graph.replace import _vectorize_node
 from pytensor.graph.traversal import toposort
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.basic import ScalarFromTensor
-from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.math import Dot
 
-from pymc_recurrent.expressions import scalar_indices, scalar_op, substitute
+from pymc_recurrent.expressions import scalar_indices, scalar_op, substitute, unshuffled
 from pymc_recurrent.ops.permute import permuted
 from pymc_recurrent.terms import Term, col, term_of
 
@@ -124,22 +124,30 @@ def _gather(x: Any, x_is_lifted: bool, indices: list[Any], lifted: Mapping[Any, 
     x = x[tuple(i if isinstance(i, slice) else slice(None) for i in indices)]
     taken = [axis for axis, i in enumerate(indices) if not isinstance(i, slice)]
     x = x.transpose(*taken, *(axis for axis in range(x.ndim) if axis not in taken))
-    arrays = tuple(pt.as_tensor_variable(indices[axis]) for axis in taken)
-    return _take(x, *arrays) if len(arrays) == 1 else x[arrays]
+    arrays, inside = [pt.as_tensor_variable(indices[axis]) for axis in taken], []
+    for axis, index in enumerate(arrays):
+        # One that moves with the parameters cannot be checked beforehand, and JAX would clamp it.
+        if axis >= x_is_lifted and _is_learned(index):
+            inside.append((index >= -x.shape[axis]) & (index < x.shape[axis]))
+            arrays[axis] = pt.switch(inside[-1], index, 0)
+    x = _take(x, *arrays) if len(arrays) == 1 else x[tuple(arrays)]
+    for valid in inside:
+        x = pt.switch(pt.shape_padright(valid, x.ndim - valid.ndim), x, np.nan)
+    return x
 
 
-def _unshuffled(x: Variable) -> Variable:
-    return _unshuffled(x.owner.inputs[0]) if x.owner and isinstance(x.owner.op, DimShuffle) else x
+def _is_learned(x: Variable) -> bool:
+    return any(y.owner is None and not isinstance(y, Constant) for y in ancestors([x]))
 
 
 def unroll_products(expressions: Sequence[Variable]) -> list[Any]:
     """Write each short ``cols @ beta`` as a sum, which fuses with its neighbours."""
     sums = {}
     for x in ancestors(expressions):
-        node = _unshuffled(x).owner if getattr(x.type, "shape", None) == () else None
+        node = unshuffled(x).owner if getattr(x.type, "shape", None) == () else None
         if node and isinstance(getattr(node.op, "core_op", node.op), Dot):
             for names, beta in (node.inputs, node.inputs[::-1]):
-                term = term_of(_unshuffled(names))
+                term = term_of(unshuffled(names))
                 if term and term.kind == "cols" and len(term.label) <= MOST_UNROLLED:
                     beta = pt.specify_shape(
                         pt.squeeze(beta, int(beta is node.inputs[1])), len(term.label)

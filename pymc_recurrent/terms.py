@@ -4,13 +4,15 @@ A term is a PyTensor variable with no value of its own. The likelihood gives it 
 and the simulator gives it one at each step.
 """
 
+import sys
 from collections.abc import Iterable, Sequence
-from typing import Any
+from numbers import Number
+from typing import Any, NoReturn
 
+import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
 from pytensor.graph import Apply, Op, Variable, ancestors
-from pytensor.tensor import TensorVariable
+from pytensor.tensor import TensorType, TensorVariable, _as_tensor_variable
 
 ROW_KINDS = frozenset({"col", "cols", "index"})
 """Terms that the data fix, whatever the path."""
@@ -20,6 +22,68 @@ def model_levels(dim: str | None) -> tuple[Any, ...] | None:
     """Give the labels of a coordinate of the model in context, if there is one."""
     model = pm.Model.get_context(error_if_none=False) if dim else None
     return None if model is None else model.coords.get(dim)
+
+
+LABEL_REMEDY = (
+    "A term is a number, so it cannot be compared with a label. Add a column of 0 and 1, as in "
+    'df["is_d"] = df["x"] == "D", and read it with pr.col("is_d"). For one effect of each label, '
+    'write effects[pr.index("x")].'
+)
+COMPARE_BY_IDENTITY = {"numpy", "pymc", "pymc_recurrent", "pytensor", *sys.stdlib_module_names}
+"""Packages that search lists of variables, and so need ``==`` to mean ``is``."""
+
+
+class TermVariable(TensorVariable):
+    """A term's variable. It refuses ``==``, which Python would answer at once with False."""
+
+    __hash__ = TensorVariable.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return self._is(other, "==", "eq")
+
+    def __ne__(self, other: object) -> bool:
+        return not self._is(other, "!=", "neq")
+
+    def _is(self, other: object, sign: str, function: str) -> bool:
+        if self is other or not isinstance(other, str | Number | np.generic | Variable):
+            return self is other
+        caller = sys._getframe(2).f_globals.get("__name__", "")
+        if caller.partition(".")[0] in COMPARE_BY_IDENTITY - {"__main__"}:
+            return False
+        if isinstance(other, str):
+            raise TypeError(f"{term_of(self) or 'A term'} {sign} {other!r}: {LABEL_REMEDY}")
+        raise TypeError(
+            f"Python's {sign} does not compare the values of a term. "
+            f"Write pt.{function}({term_of(self) or '...'}, {other})."
+        )
+
+    def __mod__(self, other: Any) -> TensorVariable:
+        return _guarded(super().__mod__(other))
+
+    def __floordiv__(self, other: Any) -> TensorVariable:
+        return _guarded(super().__floordiv__(other))
+
+    def __add__(self, other: Any) -> TensorVariable:
+        return _guarded(super().__add__(other))
+
+    def __sub__(self, other: Any) -> TensorVariable:
+        return _guarded(super().__sub__(other))
+
+
+def _guarded(result: Any) -> Any:
+    """Pass the refusal on, for the likes of ``pr.count() % 2 == 0``."""
+    if type(result) is TensorVariable:
+        result.__class__ = TermVariable
+    return result
+
+
+@_as_tensor_variable.register(str)
+def _refuse_text(text: str, *_: Any, **__: Any) -> NoReturn:
+    """Add a remedy to PyTensor's own error, for ``pt.eq(pr.col("x"), "D")``."""
+    raise NotImplementedError(
+        f"Cannot convert {text!r} to a tensor variable. If it meets a term of pymc_recurrent: "
+        + LABEL_REMEDY
+    )
 
 
 class Term(Op):
@@ -35,7 +99,7 @@ class Term(Op):
     def make_node(self) -> Apply:
         dtype = "int64" if self.kind in ("index", "count") else "float64"
         shape = (len(self.label),) if self.kind == "cols" else ()
-        return Apply(self, [], [pt.tensor(dtype=dtype, shape=shape)])
+        return Apply(self, [], [TermVariable(TensorType(dtype, shape), None)])
 
     def perform(self, node: Apply, inputs: Any, output_storage: Any) -> None:
         raise TypeError(

@@ -7,12 +7,14 @@ lifts them over spells and the simulator interprets them, so neither knows any f
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import wraps
 from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
+from pymc_recurrent.arithmetic import real
 from pymc_recurrent.expressions import Parameterised, as_parameter, describe, is_finite
 from pymc_recurrent.ops.special import gauss_legendre
 from pymc_recurrent.ops.spell_sums import Formula
@@ -117,6 +119,21 @@ class Groups(Protocol):
         """Multiply a value per group by the clock's hazard ratio."""
 
 
+def _in_real_numbers(formula: Callable[..., Any]) -> Callable[..., Any]:
+    """Give a family's formula the same arithmetic as the expressions in its parameters."""
+
+    @wraps(formula)
+    def wrapped(self: "Hazard", *arguments: Any, **named: Any) -> Any:
+        if (result := formula(self, *arguments, **named)) is None:
+            return None
+        kept = list(self.expressions())
+        for argument in (*arguments, *named.values()):
+            kept += vars(argument).values() if isinstance(argument, Span) else [argument]
+        return real(pt.as_tensor_variable(result), formula.__qualname__, kept)
+
+    return wrapped
+
+
 class Hazard(Parameterised):
     """The base of all hazard families.
 
@@ -145,6 +162,11 @@ class Hazard(Parameterised):
     """`grouped` calls the fused kernel."""
     fuses_aged_spells: ClassVar[bool] = True
     """`grouped` also takes spells that start after age 0."""
+
+    def __init_subclass__(cls) -> None:
+        if not cls.__module__.startswith(f"{__package__}."):
+            for name in vars(cls).keys() & {"log_hazard", "integral", "wait"}:
+                setattr(cls, name, _in_real_numbers(vars(cls)[name]))
 
     def __init__(self, **parameters: TensorVariable) -> None:
         self.parameters = parameters

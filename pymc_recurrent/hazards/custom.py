@@ -7,10 +7,14 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from pymc_recurrent.expressions import substitute
+from pymc_recurrent.expressions import double_precision, substitute
 from pymc_recurrent.hazards.base import NARROW_NODES, NARROW_WEIGHTS, Hazard, Span
+from pymc_recurrent.hazards.consistency import age_to_subtract, disagreement
 from pymc_recurrent.lifting import Lifter
-from pymc_recurrent.terms import AGE
+from pymc_recurrent.terms import AGE, TIME, terms_in
+
+ROUNDING = 1e-13
+"""What a difference of two cumulative hazards may have lost, relative to their size."""
 
 
 class Custom(Hazard):
@@ -23,7 +27,8 @@ class Custom(Hazard):
     log_hazard : callable
         From a scalar age to the log hazard. It may use model variables and terms.
     cumulative_hazard : callable, optional
-        From age to the integral of the hazard since age 0. Without it the hazard is integrated by
+        From age to the integral of the hazard, up to a constant. One that does not match the hazard
+        is refused. Without it, or with `time` in either function, the hazard is integrated by
         quadrature, which allows an integrable singularity at age 0.
 
     Examples
@@ -31,6 +36,10 @@ class Custom(Hazard):
     >>> bathtub = pr.Custom(lambda age: pt.log(0.1 / pt.sqrt(age) + 0.01 * age**2))
     """
 
+    _origin: float | None = None
+    """The age at which the cumulative hazard's constant is read, if it has one."""
+
+    @double_precision()
     def __init__(
         self,
         log_hazard: Callable[[TensorVariable], Any],
@@ -43,23 +52,45 @@ class Custom(Hazard):
         super().__init__(**dict(zip(given, self._read(**given), strict=True)))
         self._spelling = self._spelling.replace(str(AGE), "age")
         self.closed_form = cumulative_hazard is not None
+        if self.closed_form and TIME not in terms_in(self.expressions()):
+            self._check()
+
+    def _check(self) -> None:
+        if fault := disagreement(self["log_hazard"], self["cumulative_hazard"]):
+            raise ValueError(
+                f"Custom's cumulative_hazard is not the integral of exp(log_hazard): {fault}. "
+                "Correct it, or leave it out to have the hazard integrated by quadrature."
+            )
+        self._origin = age_to_subtract(self["cumulative_hazard"])
 
     def _at(self, name: str, age: Any) -> TensorVariable:
-        return substitute([self[name]], {AGE: age})[0]
+        return substitute([self[name]], {AGE: pt.as_tensor_variable(age).astype("float64")})[0]
 
     def log_hazard(self, age: TensorVariable) -> TensorVariable:
         return self._at("log_hazard", age)
 
     def integral(self, span: Span) -> TensorVariable:
-        def narrow() -> TensorVariable:
+        from_zero = at_stop = self._at("cumulative_hazard", span.stop)
+        if self._origin is not None:
+            from_zero = at_stop - self._at("cumulative_hazard", np.float64(self._origin))
+
+        def aged() -> TensorVariable:
+            start = pt.switch(span.fresh, span.stop, span.start)
+            difference = at_stop - self._at("cumulative_hazard", start)
             at_nodes = Lifter(None, {AGE: span.start + span.width * NARROW_NODES})
-            return span.width * (pt.exp(at_nodes(self["log_hazard"])) * NARROW_WEIGHTS).sum()
+            narrow = span.width * (pt.exp(at_nodes(self["log_hazard"])) * NARROW_WEIGHTS).sum()
+            # The nodes may miss a jump or a peak, so they only restore digits that cancelled.
+            size = 1 + pt.abs(at_stop)
+            refined = pt.switch(pt.abs(narrow - difference) <= ROUNDING * size, narrow, difference)
+            return pt.switch(difference < 1e-4 * size, refined, difference)
 
-        def at_start() -> TensorVariable:
-            return self._at("cumulative_hazard", pt.switch(span.fresh, span.stop, span.start))
+        total = span.choose(from_zero, aged)
+        return pt.switch(total < 0, pt.switch(total > -ROUNDING, 0.0, np.nan), total)
 
-        total = span.increment(self._at("cumulative_hazard", span.stop), at_start, narrow)
-        return pt.switch(total < 0, np.nan, total)
+    def stretched(self, log_ratio: TensorVariable) -> Self:
+        age = AGE.variable() * pt.exp(-log_ratio)
+        stretched = {name: self._at(name, age) for name in self.parameters}
+        return self._with(**stretched | {"log_hazard": stretched["log_hazard"] - log_ratio})
 
     def checked(self) -> tuple[Self, TensorVariable]:
         return self, pt.constant(True)

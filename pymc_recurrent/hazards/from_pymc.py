@@ -1,27 +1,42 @@
 """Use a PyMC distribution where a hazard is expected."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor.scalar as ps
 import pytensor.tensor as pt
-from pymc.distributions.transforms import _default_transform
-from pymc.logprob.transforms import LogTransform
+from pymc.distributions.censored import CensoredRV
+from pymc.distributions.custom import CustomDistRV, CustomSymbolicDistRV
+from pymc.distributions.mixture import MixtureRV
+from pymc.distributions.truncated import TruncatedRV
 from pytensor.graph import Constant, Variable, ancestors
 from pytensor.graph.traversal import toposort
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import TensorVariable
 
-from pymc_recurrent.expressions import UNCOMPILED, substitute
+from pymc_recurrent.arithmetic import is_random
+from pymc_recurrent.expressions import (
+    UNCOMPILED,
+    double_precision,
+    scalar_op,
+    substitute,
+    unshuffled,
+)
+from pymc_recurrent.hazards import tails
 from pymc_recurrent.hazards.base import Hazard
+from pymc_recurrent.hazards.consistency import curves_of, disagreement
 from pymc_recurrent.hazards.custom import Custom
 from pymc_recurrent.hazards.exponential import Exponential
 from pymc_recurrent.hazards.gamma import Gamma
 from pymc_recurrent.hazards.generalized_gamma import GeneralizedGamma
 from pymc_recurrent.hazards.log_normal import LogNormal
+from pymc_recurrent.hazards.tails import Law
 from pymc_recurrent.hazards.weibull import Weibull
+from pymc_recurrent.terms import AGE
+from pymc_recurrent.unknowns import known_shape, uncloned
 
 KNOWN: dict[Any, Callable[..., Hazard]] = {
     pm.Exponential: lambda scale: Exponential(scale=scale),
@@ -31,14 +46,34 @@ KNOWN: dict[Any, Callable[..., Hazard]] = {
     pm.InverseGamma: lambda a, b: GeneralizedGamma(pt.log(b / a), a**-0.5, -(a**-0.5)),
     pm.HalfNormal: lambda _, sigma: GeneralizedGamma(pt.log(sigma), math.sqrt(0.5), math.sqrt(2)),
 }
+LAWS: dict[Any, Callable[..., Law]] = {
+    pm.Normal: tails.normal,
+    pm.Wald: tails.wald,
+    pm.HalfCauchy: tails.half_cauchy,
+    pm.Pareto: tails.pareto,
+    pm.TruncatedNormal: lambda mu, sigma, *ends: _truncated(tails.normal(mu, sigma), *ends),
+}
 
 
+class _Distribution(Custom):
+    """The hazard of a law."""
+
+    def __init__(self, law: Law, name: str) -> None:
+        density, _, above = law(AGE.variable())
+        ended = above <= -np.inf
+        super().__init__(lambda _: pt.switch(ended, np.inf, density - above), lambda _: -above)
+        self._spelling = f"pm.{name}"
+
+    def _check(self) -> None:
+        """Do nothing: the parts that a user wrote have been checked."""
+
+
+@double_precision()
 def as_hazard(hazard: Any) -> Hazard:
     """Return a hazard as it is, and turn ``pm.Family.dist(...)`` into one."""
     if isinstance(hazard, Hazard):
         return hazard
-    op = hazard.owner.op if isinstance(hazard, Variable) and hazard.owner else None
-    if op is None or not hasattr(op, "ndim_supp") or hazard.name is not None:
+    if not isinstance(hazard, Variable) or not is_random(hazard) or hazard.name is not None:
         raise TypeError(
             f"Expected a hazard such as pr.Weibull(shape, scale) or pm.Weibull.dist(alpha, beta), "
             f"not {hazard!r}. For a constant hazard, write pr.Exponential(rate=...)."
@@ -48,42 +83,132 @@ def as_hazard(hazard: Any) -> Hazard:
             "A distribution used as a hazard must be scalar. "
             "For a value per subject, write its parameter as u[pr.index('subject')]."
         )
-    for family, convert in KNOWN.items():
-        if isinstance(op, family):
-            return convert(*(p.astype("float64") for p in op.dist_params(hazard.owner)))
-    name = getattr(op, "_print_name", [op])[0]
-    try:
-        if not _is_positive(hazard):
-            raise ValueError(f"{name} is not a continuous distribution of positive times.")
-        custom = Custom(
-            lambda age: _unchecked(pm.logp(hazard, age) - pm.logccdf(hazard, age)),
-            lambda age: _unchecked(-pm.logccdf(hazard, age)),
-        )
-    except NotImplementedError:
+    if family := _built(KNOWN, _opened(hazard), ()):
+        return family
+    name, law = _name(hazard), _law(hazard, ())
+    # A learned bound may be guessed below 0, so one guess with no mass there is enough.
+    below = [f(np.zeros(1))[0] for f in curves_of([law(AGE.variable()).below])]
+    if not np.isneginf(below).any() and np.isfinite(below).any():
         raise ValueError(
-            f"PyMC has no log CDF for {name}. Write its hazard with pr.Custom."
-        ) from None
-    custom._spelling = f"pm.{name}"
-    return custom
+            f"{name} is not a continuous distribution of positive times. "
+            "Truncate it, as in pm.Truncated.dist(distribution, lower=0)."
+        )
+    return _Distribution(law, name)
 
 
-def _is_positive(distribution: TensorVariable) -> bool:
-    if not distribution.dtype.startswith("float"):
-        return False
-    op = distribution.owner.op
-    if isinstance(op, pm.Pareto) or isinstance(_default_transform(op, distribution), LogTransform):
-        return True
-    # Truncated, mixed and custom distributions: ask the CDF, with 1 for each unknown parameter.
-    below = _unchecked(pm.logcdf(distribution, -1e-300))
-    unknown = [x for x in ancestors([below]) if _is_unknown(x)]
-    ones = {x: pt.ones([size or 1 for size in x.type.shape], x.dtype) for x in unknown}
-    return not substitute([below], ones)[0].eval(mode=UNCOMPILED) > -np.inf
+def _name(distribution: TensorVariable) -> str:
+    return str(getattr(distribution.owner.op, "_print_name", [distribution.owner.op])[0])
 
 
-def _is_unknown(x: Variable) -> bool:
-    if not isinstance(x, TensorVariable) or isinstance(x, Constant):
-        return False
-    return x.owner is None or not x.owner.inputs or hasattr(x.owner.op, "ndim_supp")
+def _picked(x: Any, at: Sequence[int], core: int = 0) -> TensorVariable:
+    """Take the entry `at` a place in a batch of distributions, such as a mixture's components."""
+    batch = x.type.broadcastable[: x.ndim - core]
+    if not core and not unshuffled(x).ndim:
+        return unshuffled(x).astype("float64")
+    index = [0 if one else i for one, i in zip(batch, at[len(at) - len(batch) :], strict=True)]
+    return (x[tuple(index)] if index else x).astype("float64")
+
+
+def _built(table: dict[Any, Callable], x: TensorVariable, at: Sequence[int]) -> Any:
+    for family, build in table.items():
+        if isinstance(x.owner.op, family):
+            return build(*(_picked(p, at) for p in x.owner.op.dist_params(x.owner)))
+    return None
+
+
+def _truncated(base: Law, *ends: Any) -> Law:
+    def is_open(end: Any) -> bool:
+        fixed = all(
+            x.owner.inputs if x.owner else isinstance(x, Constant) for x in ancestors([end])
+        )
+        return fixed and bool(np.isinf(end.eval(mode=UNCOMPILED)))
+
+    return tails.truncated(base, *(None if is_open(end) else end for end in ends))
+
+
+def _opened(x: TensorVariable) -> TensorVariable:
+    """Give the graph that defines a ``CustomDist(dist=...)``, on its own arguments."""
+    op = x.owner.op
+    if not isinstance(op, CustomSymbolicDistRV) or not op.inline_logprob:
+        return x
+    return _opened(uncloned([op.fgraph.bind(x.owner.inputs)[x.index]], strict=False)[0])
+
+
+def _law(distribution: TensorVariable, at: tuple[int, ...], given: frozenset = frozenset()) -> Law:
+    """Build a distribution's law from those of its parts. The `given` variables are parameters."""
+    x = _opened(distribution)
+    if x is not distribution:
+        given |= frozenset(ancestors(distribution.owner.inputs))
+    op, inputs = x.owner.op, x.owner.inputs
+    if not x.dtype.startswith("float") or isinstance(op, CensoredRV) or "Hurdle" in _name(x):
+        raise ValueError(f"{_name(x)} is not a continuous distribution of positive times.")
+    if family := _built(KNOWN, x, at):
+        return tails.of_hazard(family)
+    if law := _built(LAWS, x, at):
+        return law
+    if isinstance(op, TruncatedRV):
+        base = op.base_rv_op.make_node(*inputs[:-2]).default_output()
+        return _truncated(_law(base, at, given), *(_picked(end, at) for end in inputs[-2:]))
+    if isinstance(op, MixtureRV):
+        _, weights, *parts = inputs
+        if len(parts) > 1:
+            laws = [_law(part, at, given) for part in parts]
+        elif size := known_shape(weights)[-1] or known_shape(parts[0])[-1]:
+            laws = [_law(parts[0], (*at, k), given) for k in range(size)]
+        else:
+            raise ValueError("The number of components is unknown. Give the weights a shape.")
+        return tails.mixture([_picked(weights, at, 1)[k] for k in range(len(laws))], laws)
+    return _transformed(x, at, given) or _asked_of_pymc(x, at, given)
+
+
+def _is_drawn(x: Variable, given: frozenset) -> bool:
+    """Tell whether a variable depends on a draw that is not one of the model's variables."""
+    named = [y for y in ancestors([x]) if y.name and is_random(y)]
+    known = given.union(named)
+    return any(is_random(y) and y not in known for y in ancestors([x], blockers=known))
+
+
+def _transformed(x: TensorVariable, at: tuple[int, ...], given: frozenset) -> Law | None:
+    op, inputs = scalar_op(x), x.owner.inputs
+    drawn = [y for y in inputs if _is_drawn(y, given)]
+    if op is None or len(drawn) != 1:
+        return None
+    if isinstance(op, ps.Exp):
+        return tails.exponentiated(_law(drawn[0], at, given))
+    others = [_picked(y, at) for y in inputs if y is not drawn[0]]
+    zero, one = pt.constant(np.float64(0)), pt.constant(np.float64(1))
+    if isinstance(op, ps.Add):
+        return tails.affine(_law(drawn[0], at, given), pt.add(*others), one)
+    if isinstance(op, ps.Mul):
+        return tails.affine(_law(drawn[0], at, given), zero, pt.mul(*others))
+    if isinstance(op, ps.TrueDiv) and inputs[0] is drawn[0]:
+        return tails.affine(_law(drawn[0], at, given), zero, 1 / others[0])
+    return None
+
+
+def _asked_of_pymc(x: TensorVariable, at: tuple[int, ...], given: frozenset) -> Law:
+    """Take PyMC's density and CDF, with stand-ins for the parameters, which it would clone."""
+    graph = [x] if is_random(x) else [y for y in ancestors([x]) if _is_drawn(y, given)]
+    inputs = {y for part in graph for y in part.owner.inputs if y not in graph}
+    variables = [y for y in inputs if isinstance(y, TensorVariable) and not isinstance(y, Constant)]
+    stand_ins = {y: y.type() for y in variables}
+    (alone,), point = substitute([x], stand_ins), pt.dscalar()
+    try:
+        results = [ask(alone, point, warn_rvs=False) for ask in (pm.logp, pm.logcdf)]
+    except NotImplementedError:
+        results = []
+    if not results or any(map(is_random, ancestors(results))):
+        raise ValueError(f"PyMC has no log CDF for {_name(x)}. Write its hazard with pr.Custom.")
+    restored = {new: old for old, new in stand_ins.items()}
+    results = substitute([_picked(_unchecked(y), at) for y in results], restored)
+    if isinstance(x.owner.op, CustomDistRV | CustomSymbolicDistRV):
+        density, below = substitute(results, {point: AGE.variable()})
+        if fault := disagreement(density, pt.exp(below)):
+            raise ValueError(
+                f"The logcdf of {_name(x)} does not match its logp: "
+                f"{fault.replace('hazard', 'density')}. Correct one of them."
+            )
+    return tails.from_density(point, *results)
 
 
 def _unchecked(expression: TensorVariable) -> TensorVariable:

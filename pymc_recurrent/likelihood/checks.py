@@ -1,31 +1,46 @@
 """Refuse spells that a hazard cannot score."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph import ancestors
 
 from pymc_recurrent.data.problems import Problems
-from pymc_recurrent.expressions import UNCOMPILED, describe, substitute
+from pymc_recurrent.expressions import UNCOMPILED, describe
 from pymc_recurrent.hazards import Custom
 from pymc_recurrent.lifting import Lifter
 from pymc_recurrent.processes.clock import Clock
 from pymc_recurrent.processes.specification import lookups
 from pymc_recurrent.processes.spells import Spells
-from pymc_recurrent.terms import AGE, TIME, term_of, terms_in
+from pymc_recurrent.terms import AGE, TIME, Term, term_of, terms_in
+from pymc_recurrent.unknowns import guessed
 
 
 def _regular_at_zero(clock: Clock, spells: Spells) -> bool:
-    specification = spells.history.replay.specification
     if not isinstance(clock.hazard, Custom):
         return clock.hazard.regular_at_zero
-    lift = Lifter(spells.value, {TIME: spells.stop})
-    at_zero = lift(clock.hazard.log_hazard(pt.constant(np.float64(0))))
-    for probe in specification.probes.guessed or specification.probes.drawn:
-        values = dict(zip(specification.inputs, map(pt.constant, probe), strict=True))
-        with np.errstate(all="ignore"):
-            if np.isfinite(substitute([at_zero], values)[0].eval(mode=UNCOMPILED)).all():
-                return True
-    return False
+    ages = (pt.constant(np.float64(age)) for age in (0, 1e-9, 1e-3, 1))
+    expressions, is_singular = list(map(clock.hazard.log_hazard, ages)), False
+    for filled in guessed(expressions):
+        lift = Lifter(spells.value, {TIME: spells.stop})
+        try:
+            with np.errstate(all="ignore"):
+                at_zero, *later = (lift(x).eval(mode=UNCOMPILED) for x in filled)
+        except (AssertionError, IndexError, ValueError):  # The guess does not fit the formula.
+            continue
+        if np.isfinite(at_zero).all():
+            return True
+        is_singular |= not all(np.isnan(x).any() for x in later)
+    return not is_singular
+
+
+def _moments(clock: Clock, spells: Spells) -> Iterator[dict[Term, np.ndarray]]:
+    """Give the time and the age just inside each end of the spells, and in their middle."""
+    for share in (1e-9, 0.5, 1 - 1e-9):
+        back = (1 - share) * spells.width * ~(spells.fired & (share > 0.5))
+        age = {} if clock.virtual_age else {AGE: spells.age_out - back}
+        yield {TIME: spells.stop - back} | age
 
 
 def check_spells(clock: Clock, spells: Spells, problems: Problems) -> None:
@@ -44,20 +59,29 @@ def check_spells(clock: Clock, spells: Spells, problems: Problems) -> None:
             'Read tied events with ties="merge", or ties="spread" and resolution=. '
             "If the event ends a dead time, shorten the delay.",
         )
+    if len(spells):
+        _check_indices(clock, spells, problems)
+
+
+def _check_indices(clock: Clock, spells: Spells, problems: Problems) -> None:
     inputs = set(spells.history.replay.specification.inputs)
     for table, axis, index in lookups(list(clock.expressions())):
         term, length = term_of(index), table.type.shape[axis]
-        known = inputs.isdisjoint(ancestors([index])) and AGE not in terms_in([index])
-        if length is None or not known or (term and term.kind == "index") or not len(spells):
+        learned = clock.virtual_age and AGE in terms_in([index])
+        known = inputs.isdisjoint(ancestors([index])) and not learned
+        if length is None or not known or (term and term.kind == "index"):
             continue
-        middle = (spells.start + spells.stop) / 2
-        values = Lifter(spells.value, {TIME: middle})(index).eval(mode=UNCOMPILED)
+        with np.errstate(all="ignore"):
+            lifted = (Lifter(spells.value, moment)(index) for moment in _moments(clock, spells))
+            tried = np.array([x.eval(mode=UNCOMPILED) for x in lifted])
+        outside = (tried >= length) | (tried < -length)
+        values = tried[outside.argmax(0), np.arange(len(spells))]
         problems.add(
             "index out of range",
-            (values >= length) | (values < -length),
+            outside.any(0),
             spells.subject,
             lambda i, index=index, values=values, length=length: (  # type: ignore[misc]
-                f"has {describe(index)} = {values[i]} at time {spells.start[i]}, "
+                f"has {describe(index)} = {values[i]} in ({spells.start[i]}, {spells.stop[i]}], "
                 f"as an index into only {length} values"
             ),
             f"Cap it, as in x[pt.minimum(pr.count(), {length - 1})], or give more values.",

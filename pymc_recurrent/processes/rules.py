@@ -5,6 +5,8 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from pytensor.graph import Variable
+
 from pymc_recurrent.data.cells import name_key
 from pymc_recurrent.data.problems import show, suggestion
 
@@ -57,6 +59,20 @@ class Setting(NamedTuple):
     zero: float
     live: float
     values: dict[str, Any]
+
+
+def _remedy(argument: str) -> str:
+    """Say where to put a model variable that was passed to `Run.enable`."""
+    remedies = {
+        "age": "To learn how much age a repair leaves, use time_scale=pr.VirtualAge(q).",
+        "delay": "A delay cannot be learned, because the likelihood jumps as it passes a gap. "
+        "For a hazard that starts slowly, use pr.LogNormal or pr.Weibull.",
+    }
+    in_hazard = (
+        f"Pass a number, and put the variable in the clock, as in log_hr=beta * "
+        f"pr.col({argument!r}), or a label, as in log_hr=effects[pr.index({argument!r})]."
+    )
+    return f"Rules never see a parameter. {remedies.get(argument, in_hazard)}"
 
 
 class Run:
@@ -113,6 +129,9 @@ class Run:
         **values
             What its hazard reads through `col` and `index`, in place of the data's columns.
         """
+        for key, value in (("age", age), ("delay", delay), *values.items()):
+            if isinstance(value, Variable):
+                raise TypeError(f"run.enable got a model variable as {key}=. {_remedy(key)}")
         if not (0 <= age < math.inf and 0 <= delay < math.inf):
             raise ValueError(f"age and delay must be finite and not negative: {age} and {delay}.")
         slot, live = self._slot(name), self.time + delay

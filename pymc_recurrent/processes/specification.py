@@ -14,20 +14,15 @@ from pymc_recurrent.data import EventData
 from pymc_recurrent.data.problems import suggestion
 from pymc_recurrent.data.rows import Rows
 from pymc_recurrent.expressions import scalar_indices, substitute
-from pymc_recurrent.hazards import Custom, Excitation
+from pymc_recurrent.hazards import Excitation
 from pymc_recurrent.lifting import unroll_products
 from pymc_recurrent.processes.clock import Clock
 from pymc_recurrent.processes.frailty import NOT_FRAIL, Frailty
-from pymc_recurrent.processes.inputs import (
-    Probes,
-    declared_dims,
-    model_inputs,
-    probe,
-    with_known_shape,
-)
+from pymc_recurrent.processes.inputs import declared_dims, model_inputs, with_known_shape
 from pymc_recurrent.processes.process import Process
 from pymc_recurrent.processes.wiring import Wiring, find
 from pymc_recurrent.terms import Term, model_levels, term_of, terms_in
+from pymc_recurrent.unknowns import uncloned
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,15 +37,12 @@ class Specification:
         The placeholders in the expressions.
     levels : dict
         The labels that each `index` term counts among.
-    probes : Probes
-        Plausible values of the inputs, for placing quadrature nodes.
     """
 
     wiring: Wiring
     frailty: Frailty | None
     inputs: tuple[TensorVariable, ...]
     levels: dict[Term, tuple[Any, ...]]
-    probes: Probes
 
     @property
     def clocks(self) -> tuple[Clock, ...]:
@@ -120,10 +112,6 @@ def _levels(term: Term, data: EventData, wiring: Wiring) -> tuple[Any, ...]:
     return levels or tuple(data.labels(term.label)[1].tolist())
 
 
-def _is_probed(clock: Clock) -> bool:
-    return clock.needs_quadrature or isinstance(clock.hazard, Custom)
-
-
 def specify(process: Process, data: EventData) -> tuple[Specification, list[TensorVariable]]:
     """Split a process into its fixed structure and the model's variables that it uses."""
     if not isinstance(process, Process):
@@ -136,7 +124,7 @@ def specify(process: Process, data: EventData) -> tuple[Specification, list[Tens
     wiring = process.wire(data)
     expressions = _expressions(wiring, process.frailty)
     found = model_inputs(expressions)
-    values = [with_known_shape(variable) for variable in found]
+    values = [with_known_shape(variable) for variable in uncloned(found)]
     inputs = tuple(value.type() for value in values)
     swapped = unroll_products(substitute(expressions, dict(zip(found, inputs, strict=True))))
     swap = dict(zip(expressions, swapped, strict=True)).__getitem__
@@ -146,7 +134,6 @@ def specify(process: Process, data: EventData) -> tuple[Specification, list[Tens
         process.frailty and process.frailty.mapped(swap),
         inputs,
         {term: _levels(term, data, wiring) for term in terms if term.kind == "index"},
-        probe(values) if any(map(_is_probed, wiring.clocks)) else Probes([], []),
     )
     _check(specification, terms)
     for table, axis, index in lookups(expressions):

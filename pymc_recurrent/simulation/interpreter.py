@@ -4,7 +4,6 @@ Compiling a simulator for each process would cost seconds before the first draw.
 once for all of them. What it cannot do itself, it asks of Python through a callback.
 """
 
-import ctypes
 import math
 from collections.abc import Callable
 from enum import IntEnum
@@ -12,15 +11,14 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-from llvmlite import ir
-from numba.extending import intrinsic
 
 from pymc_recurrent.ops.gamma_tails import tails_scalar
+from pymc_recurrent.simulation.callback import call_back
 
 Opcode = IntEnum(
     "Opcode",
     "ADD SUB MUL DIV POW MOD MIN MAX LT LE EQ EXP LOG EXPM1 LOG1P SOFTPLUS SQRT ABS FLOOR SIN COS "
-    "TANH ERF ERFC LGAMMA COPY INDEX GATHER TAILS JUMP JUMP_UNLESS FOREIGN",
+    "TANH ATAN ERF ERFC LGAMMA RINT FLOOR_DIV COPY INDEX GATHER TAILS JUMP JUMP_UNLESS FOREIGN",
 )
 
 AGE, TIME, OFFSET, EXPOSURE, LEVEL, OWN_COUNT, LAST_TIME, LAST_GAP, GUESS, FAILED, COUNTS = range(
@@ -33,8 +31,6 @@ RATIO, WAIT, INTEGRAL, LOG_HAZARD, SWITCH, ROUGHNESS, CARRY = range(7)
 
 FOREIGN, BEGIN, FIRE, SAVE, RESTORE = range(5)
 """What a callback can be asked to do."""
-
-CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64, ctypes.c_double)
 
 
 class Engine(NamedTuple):
@@ -51,7 +47,7 @@ class Engine(NamedTuple):
     first_term : int
         The register of the data's first term.
     callback : int
-        The address of a `CALLBACK`.
+        The address of a `Callback`.
     """
 
     code: np.ndarray
@@ -71,18 +67,6 @@ def compiled(function: Callable) -> Any:
 def inlined(function: Callable) -> Any:
     """Compile such a function into its callers."""
     return numba.njit(error_model="numpy", _nrt=False, forceinline=True)(function)
-
-
-@intrinsic
-def call_back(typing_context: Any, address: Any, command: Any, index: Any, time: Any) -> Any:
-    """Call a `CALLBACK` by its address, which keeps the caller cacheable."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        whole = ir.IntType(64)
-        kind = ir.FunctionType(whole, [whole, whole, ir.DoubleType()])
-        return builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), arguments[1:])
-
-    return numba.int64(numba.int64, numba.int64, numba.int64, numba.float64), generate
 
 
 @inlined
@@ -105,6 +89,10 @@ def _unary(op: int, a: float) -> float:
         return math.cos(a)
     if op == Opcode.TANH:
         return math.tanh(a)
+    if op == Opcode.ATAN:
+        return math.atan(a)
+    if op == Opcode.RINT:
+        return np.rint(a)
     if op == Opcode.ERF:
         return math.erf(a)
     return math.erfc(a) if op == Opcode.ERFC else math.lgamma(a)
@@ -148,7 +136,9 @@ def execute(code: np.ndarray, position: int, end: int, r: np.ndarray, callback: 
         elif op == Opcode.POW:
             r[to] = a**b
         elif op == Opcode.MOD:
-            r[to] = a % b
+            r[to] = np.remainder(a, b)
+        elif op == Opcode.FLOOR_DIV:
+            r[to] = a // b if b else a / b
         elif op == Opcode.INDEX:
             r[to] = (a + b if a < 0 else a) if -b <= a < b else np.nan
         elif op == Opcode.GATHER:

@@ -6,19 +6,22 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import pytensor
 import pytensor.scalar as ps
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.ops import ViewOp
 from pytensor.graph import Apply, Constant, Variable
 from pytensor.graph.traversal import toposort
-from pytensor.tensor.basic import Alloc, MakeVector, ScalarFromTensor, TensorFromScalar
+from pytensor.tensor.basic import Alloc, Join, MakeVector, ScalarFromTensor, TensorFromScalar
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.math import Dot
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
+from pytensor.tensor.subtensor import AdvancedSubtensor
 
-from pymc_recurrent.expressions import scalar_indices
+from pymc_recurrent.expressions import UNCOMPILED, scalar_indices
 from pymc_recurrent.ops.gamma_tails import GammaTails
+from pymc_recurrent.ops.identities import Held
 from pymc_recurrent.simulation.interpreter import Opcode
 from pymc_recurrent.terms import Term
 
@@ -32,10 +35,11 @@ DIRECT = {
     "Expm1": Opcode.EXPM1, "Log1p": Opcode.LOG1P, "Softplus": Opcode.SOFTPLUS, "Sqrt": Opcode.SQRT,
     "Abs": Opcode.ABS, "Floor": Opcode.FLOOR, "Sin": Opcode.SIN, "Cos": Opcode.COS,
     "Tanh": Opcode.TANH, "Erf": Opcode.ERF, "Erfc": Opcode.ERFC, "GammaLn": Opcode.LGAMMA,
+    "ArcTan": Opcode.ATAN, "IntDiv": Opcode.FLOOR_DIV, "RoundHalfToEven": Opcode.RINT,
 }  # fmt: skip
 FOLDED = {"Add": Opcode.ADD, "Mul": Opcode.MUL, "Minimum": Opcode.MIN, "Maximum": Opcode.MAX}
 LOGICAL = {"AND": Opcode.MIN, "OR": Opcode.MAX}
-UNCHANGED = ViewOp | ScalarFromTensor | TensorFromScalar | SpecifyShape
+UNCHANGED = ViewOp | ScalarFromTensor | TensorFromScalar | SpecifyShape | Held
 
 
 class Node(NamedTuple):
@@ -103,7 +107,7 @@ class ScalarGraph:
             if isinstance(node.op, Term):
                 self.known[node.outputs[0]] = self.known[node.op]
             elif all(value is not None for value in fixed) and not isinstance(node.op, OpFromGraph):
-                self._constants |= zip(node.outputs, _perform(node, fixed), strict=True)
+                self._constants |= zip(node.outputs, _runner(node)(fixed), strict=True)
             else:
                 results = map(np.asarray, self._translate(node, fixed))
                 self.known |= zip(node.outputs, results, strict=False)
@@ -122,6 +126,8 @@ class ScalarGraph:
         if isinstance(op, CAReduce) and (fold := self._folder(op.scalar_op, node)):
             axes = tuple(range(x.ndim) if op.axis is None else op.axis)
             x = np.moveaxis(x, axes, range(len(axes)))
+            if not x.size:
+                return [self.constant(_perform(node, [inputs[0].astype(node.inputs[0].dtype)])[0])]
             return [_each(partial(self._fold, fold), list(x.reshape(-1, *x.shape[len(axes) :])))]
         if isinstance(op.core_op if isinstance(op, Blockwise) else op, Dot):
             pairs = np.broadcast_arrays(x[..., :, :, None], inputs[1][..., None, :, :])
@@ -138,7 +144,9 @@ class ScalarGraph:
             return [x]
         if isinstance(op, MakeVector):
             return [np.stack(inputs)]
-        rearranges = isinstance(op, DimShuffle | Reshape | Alloc)
+        if isinstance(op, Join):
+            return [np.concatenate(inputs, op.axis)]
+        rearranges = isinstance(op, DimShuffle | Reshape | Alloc | AdvancedSubtensor)
         if rearranges and all(value is not None for value in fixed[1:]):
             return [_perform(node, [x, *fixed[1:]])[0].astype(np.int64)]
         return self._foreign(node, inputs, fixed)
@@ -160,9 +168,23 @@ class ScalarGraph:
             return self._fold(fold, *x)
         if name in DIRECT:
             return do(DIRECT[name], *x)
-        if isinstance(op, ps.Cast) and node.outputs[0].dtype != "bool":
+        if isinstance(op, ps.Cast):
             truncates = "float" in node.inputs[0].dtype and "int" in node.outputs[0].dtype
             name = "Trunc" if truncates else "Identity"
+            if node.outputs[0].dtype == "bool":
+                name, x = "NEQ", (x[0], int(zero))
+        if node.outputs[0].dtype == "bool":
+            name = {"Invert": "Not", "XOR": "NEQ"}.get(name, name)
+
+        def minus(a: int) -> int:
+            return do(Opcode.MUL, a, self.constant(-1))
+
+        def ceiling(a: int) -> int:
+            return minus(do(Opcode.FLOOR, minus(a)))
+
+        def below(a: Any, b: Any, yes: int, no: int) -> int:
+            return do(CHOOSE, do(Opcode.LT, a, b), yes, no)
+
         spelled_out: Mapping[str, Callable[[], int]] = {
             "Identity": lambda: x[0],
             "Second": lambda: x[1],
@@ -170,25 +192,29 @@ class ScalarGraph:
             "GT": lambda: do(Opcode.LT, x[1], x[0]),
             "GE": lambda: do(Opcode.LE, x[1], x[0]),
             "NEQ": lambda: do(Opcode.SUB, one, do(Opcode.EQ, *x)),
-            "Neg": lambda: do(Opcode.SUB, zero, x[0]),
+            "Not": lambda: do(Opcode.SUB, one, x[0]),
+            "IsNan": lambda: do(Opcode.SUB, one, do(Opcode.EQ, x[0], x[0])),
+            "IsInf": lambda: do(Opcode.EQ, do(Opcode.ABS, x[0]), self.constant(np.inf)),
+            "Neg": lambda: minus(x[0]),
             "Sqr": lambda: do(Opcode.MUL, x[0], x[0]),
             "Reciprocal": lambda: do(Opcode.DIV, one, x[0]),
-            "IntDiv": lambda: do(Opcode.FLOOR, do(Opcode.DIV, *x)),
-            "Trunc": lambda: do(
-                CHOOSE,
-                do(Opcode.LT, x[0], zero),
-                do(Opcode.SUB, zero, do(Opcode.FLOOR, do(Opcode.ABS, x[0]))),
-                do(Opcode.FLOOR, x[0]),
+            "Ceil": lambda: ceiling(x[0]),
+            "Trunc": lambda: below(x[0], zero, ceiling(x[0]), do(Opcode.FLOOR, x[0])),
+            "Clip": lambda: below(x[0], x[1], x[1], below(x[2], x[0], x[2], x[0])),
+            "Sigmoid": lambda: do(Opcode.EXP, minus(do(Opcode.SOFTPLUS, minus(x[0])))),
+            "Log1mexp": lambda: below(
+                x[0],
+                self.constant(-math.log(2)),
+                do(Opcode.LOG1P, minus(do(Opcode.EXP, x[0]))),
+                do(Opcode.LOG, minus(do(Opcode.EXPM1, x[0]))),
             ),
-            "Clip": lambda: do(Opcode.MIN, do(Opcode.MAX, x[0], x[1]), x[2]),
-            "Sigmoid": lambda: do(Opcode.EXP, do(Opcode.SUB, x[0], do(Opcode.SOFTPLUS, x[0]))),
         }
         if name in spelled_out:
             return spelled_out[name]()
-        result, kinds = do(Opcode.FOREIGN, reads=x), [np.dtype(i.dtype).type for i in node.inputs]
+        result, kinds = do(Opcode.FOREIGN, reads=x), [i.dtype for i in node.inputs]
 
         def compute(r: np.ndarray) -> None:
-            r[result] = op.impl(*(kind(r[i]) for kind, i in zip(kinds, x, strict=True)))
+            r[result] = op.impl(*(r[i].astype(kind) for kind, i in zip(kinds, x, strict=True)))
 
         self.foreign[result] = compute
         return result
@@ -230,13 +256,17 @@ class ScalarGraph:
     def _foreign(self, node: Apply, inputs: list[np.ndarray], fixed: list[Any]) -> list[np.ndarray]:
         """Leave an Op to its Python implementation."""
 
+        run = _runner(node)
+
         def perform(r: np.ndarray) -> list[Any]:
             arguments = zip(node.inputs, inputs, fixed, strict=True)
-            return _perform(
-                node, [np.array(r[i], x.dtype) if v is None else v for x, i, v in arguments]
+            return run(
+                [np.array(r[i]).astype(x.dtype) if v is None else v for x, i, v in arguments]
             )
 
-        dims = [np.shape(value) for value in perform(np.zeros(self.size))]
+        dims = [x.type.shape for x in node.outputs]
+        if any(None in each for each in dims):
+            dims = [np.shape(value) for value in perform(np.zeros(self.size))]
         sizes = [np.prod(each, dtype=int) for each in dims]
         reads = np.concatenate([registers.ravel() for registers in inputs])
         first = self.node(Opcode.FOREIGN, reads=reads, results=sum(sizes))
@@ -255,6 +285,15 @@ def _each(function: Callable[..., int], arrays: Any) -> np.ndarray:
         function(*items) for items in zip(*(x.ravel().tolist() for x in arrays), strict=True)
     ]
     return np.reshape(results, arrays[0].shape)
+
+
+def _runner(node: Apply) -> Callable[[list[Any]], list[Any]]:
+    if not hasattr(node.op, "fgraph"):
+        return partial(_perform, node)
+    # An Op with an inner graph, such as a scan, must be compiled.
+    inputs = [x.type() for x in node.inputs]
+    function = pytensor.function(inputs, node.op.make_node(*inputs).outputs, mode=UNCOMPILED)
+    return lambda values: function(*values)
 
 
 @np.errstate(all="ignore")

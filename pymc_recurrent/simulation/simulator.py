@@ -1,6 +1,5 @@
 """Run the kernel for one set of parameter values."""
 
-import ctypes
 from collections.abc import Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -15,6 +14,7 @@ from pymc_recurrent.processes.rules import Setting
 from pymc_recurrent.processes.specification import Specification
 from pymc_recurrent.simulation import interpreter as vm
 from pymc_recurrent.simulation import kernel, stepping
+from pymc_recurrent.simulation.callback import Callback
 from pymc_recurrent.simulation.kernel import Output, Plan
 from pymc_recurrent.simulation.program import Program
 from pymc_recurrent.simulation.stepping import Clocks
@@ -46,8 +46,7 @@ class Simulator:
             wiring.target.astype(np.int64),
             ruled,
         )
-        self._callback = vm.CALLBACK(self._answer)
-        self._error: BaseException | None = None
+        self._callback = Callback(self._obey)
 
     def load(self, values: Sequence[np.ndarray]) -> None:
         """Set the values of the specification's inputs."""
@@ -58,7 +57,7 @@ class Simulator:
         if shapes not in programs:
             programs[shapes] = Program(self.specification, shapes)
         self._program = programs[shapes]
-        address = ctypes.cast(self._callback, ctypes.c_void_p).value or 0
+        address = self._callback.address
         self._engine = engine = self._program.engine(values, address)
         self._call(vm.execute, engine.code, 0, engine.per_draw, engine.registers, address)
 
@@ -120,21 +119,8 @@ class Simulator:
         )
 
     def _call(self, function: Any, *arguments: Any) -> None:
-        self._error = None
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), self._callback.open(self._engine.registers[vm.FAILED :]):
             function(*arguments)
-        if self._error is not None:
-            raise self._error
-
-    def _answer(self, command: int, index: int, time: float) -> int:
-        """Do what the kernel cannot. Exceptions cannot cross it, so they wait here."""
-        if self._error is None:
-            try:
-                return self._obey(command, index, time)
-            except BaseException as error:
-                self._error = error
-        self._engine.registers[vm.FAILED] = 1
-        return 0
 
     def _obey(self, command: int, index: int, time: float) -> int:
         wiring = self.specification.wiring

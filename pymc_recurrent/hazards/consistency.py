@@ -1,0 +1,113 @@
+"""Check that a cumulative hazard is the integral of a hazard."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+
+from pymc_recurrent.expressions import UNCOMPILED, substitute
+from pymc_recurrent.lifting import Lifter
+from pymc_recurrent.ops.special import gauss_legendre
+from pymc_recurrent.terms import AGE, Term, terms_in
+from pymc_recurrent.unknowns import guessed
+
+EDGES = np.geomspace(1.1e-6, 1.1e9, 91)
+"""The ages that are searched, in any unit of time."""
+NODES, WEIGHTS = gauss_legendre(3)
+WINDOWS, WIDTH, TOLERANCE = 6, 1e-5, 1e-5
+"""Slopes are compared over that many adjacent windows of that relative width."""
+TINY = 1e-300
+
+type Curves = Callable[[np.ndarray], list[np.ndarray]]
+
+
+def _guess(term: Term, usual: bool) -> Any:
+    """Give a value that a term can have. At 1, a flag and a measurement are both in range."""
+    variable = term.variable()
+    value = 0 if term.kind == "index" else 1 if usual else 2
+    return pt.constant(np.full(variable.type.shape, value, variable.dtype))
+
+
+def curves_of(expressions: list[TensorVariable], usual: bool = True) -> Iterator[Curves]:
+    """Make functions from ages to the expressions' values, one for each guess of the rest."""
+    ages = pt.dvector()
+    for filled in guessed(expressions):
+        terms = {term: _guess(term, usual) for term in terms_in(filled) if term != AGE}
+        try:
+            lift = Lifter(None, {AGE: ages})
+            outputs = [lift(x) + pt.zeros_like(ages) for x in substitute(filled, terms)]
+            function = pytensor.function([ages], outputs, mode=UNCOMPILED)
+            function(np.ones(2))
+        except (AssertionError, IndexError, ValueError):  # The guess does not fit the formula.
+            continue
+        yield lambda x, f=function: [y.reshape(x.shape) for y in f(x.ravel())]  # type: ignore[misc]
+
+
+@np.errstate(all="ignore")
+def age_to_subtract(cumulative: TensorVariable) -> float | None:
+    """Give the age at which to read a cumulative hazard's constant, or None if that is 0.
+
+    Just above 0 the gradient is safe. At 0 itself, a hazard with no finite integral shows as one.
+    """
+    ages = np.array([0, TINY])
+    starts = [f(ages)[0] for usual in (True, False) for f in curves_of([cumulative], usual)]
+    constants = [above if np.isnan(at_zero) else at_zero for at_zero, above in starts]
+    if not any(abs(x) > 1e-14 for x in constants):
+        return None
+    return TINY if np.isfinite(constants).any() else 0.0
+
+
+def _compare(curves: Curves, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Give the cumulative hazard at each piece's end, its rise, and the hazard's integral."""
+    width = np.diff(edges)
+    inside = edges[:, :-1, None] + width[..., None] * NODES
+    log_hazard, cumulative = curves(np.hstack([edges, inside.reshape(len(edges), -1)]))
+    heights = np.exp(log_hazard[:, edges.shape[1] :]).reshape(inside.shape)
+    cumulative = cumulative[:, : edges.shape[1]]
+    return cumulative[:, 1:], np.diff(cumulative), width * (heights @ WEIGHTS)
+
+
+def _disagreement(curves: Curves) -> str | bool:
+    """Describe a disagreement, or else tell whether anything could be compared."""
+    # Home in on where each panel disagrees most, which finds jumps and narrow features.
+    low, high, each, suspects = EDGES[:-1], EDGES[1:], np.arange(len(EDGES) - 1), [EDGES]
+    for step in range(13):
+        edges = np.linspace(low, high, 9, axis=1)
+        level, rise, integral = _compare(curves, edges)
+        worst = np.nan_to_num(abs(rise - integral), nan=-1).argmax(1)
+        low, high = edges[each, worst], edges[each, worst + 1]
+        suspects += [(low + high) / 2] * (step < 3)
+    level, jump, integral = level[each, worst], rise[each, worst], integral[each, worst]
+    # A formula such as -log(1 - F) loses its digits for some way before it overflows.
+    limit = np.inf if np.isfinite(level[-1]) else 15
+    noise = TOLERANCE * (1 + abs(level)) + 100 * integral
+    jumps = (abs(jump) > noise) & np.isfinite(jump) & (abs(level) < limit)
+
+    ages = np.sort(np.concatenate(suspects))
+    level, rise, integral = _compare(curves, ages[:, None] * (1 + WIDTH * np.arange(WINDOWS + 1)))
+    excess, size = rise - integral, np.maximum(abs(rise), integral)
+    usable = (np.isfinite(excess) & (size > 1e-11 * (1 + abs(level))) & (abs(level) < limit)).all(1)
+    # Rounding, and a kink in one window, do not give the same excess in all.
+    steady = np.ptp(excess, axis=1) < 0.01 * abs(excess[:, 0])
+    if (wrong := usable & steady & (abs(excess) > TOLERANCE * size).all(1)).any():
+        i = np.flatnonzero(wrong)[abs(np.log(ages[wrong])).argmin()]
+        ratio = rise[i, 0] / integral[i, 0]
+        return f"at age {ages[i]:.3g} its slope is {ratio:.6g} times the hazard"
+    if jumps.any():
+        return f"it jumps at age {high[jumps][0]:.6g}"
+    return bool(usable.any())
+
+
+@np.errstate(all="ignore")
+def disagreement(log_hazard: TensorVariable, cumulative: TensorVariable) -> str | None:
+    """Say where two expressions of age disagree, if they do at every valid guess of the rest."""
+    found = None
+    for curves in curves_of([log_hazard, cumulative]):
+        result = _disagreement(curves)
+        if result is True:
+            return None
+        found = found or result or None
+    return found
