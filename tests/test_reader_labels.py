@@ -55,7 +55,8 @@ def test_a_column_named_for_censoring_must_say_which_way_it_runs():
 
 
 def test_counts_are_not_events():
-    for frame, column in ((subjects([0, 2, 2]), "event"), (subjects(n=[0, 1, 2]), "n")):
+    tables = subjects([0, 2, 2]), subjects([*range(9), 12, 31]), subjects(n=[0, 1, 2])
+    for frame, column in zip(tables, ("event", "event", "n"), strict=True):
         with pytest.raises(pr.DataError, match=r"looks like a count.*codes=\{2: \"2\"\}"):
             read(frame, event=column)
         assert "2" in read(frame, event=column, codes={2: "2"}).events
@@ -128,6 +129,14 @@ def test_ids_that_look_alike_are_refused_unless_declared(ids):
         assert data.subjects.tolist() == ids
 
 
+def test_a_row_of_totals_is_not_a_subject():
+    frame = subjects(id=["Esso", "Total"])
+    with pytest.raises(pr.DataError, match=r"'Total' looks like a row of totals.*categorical"):
+        read(frame)
+    data = read(frame.astype({"id": "category"}))
+    assert read(data.to_frame()).subjects.tolist() == ["Esso", "Total"]
+
+
 def test_subjects_keep_the_order_of_stored_draws():
     assert read(subjects(id=["10_1", "2_1"])).subjects.tolist() == ["2_1", "10_1"]
 
@@ -151,6 +160,7 @@ DECLARED = {
     "ordered": lambda: read(DOSES.assign(dose=DOSES["dose"].cat.as_ordered())),
     "Enum": lambda: read(pl.from_pandas(DOSES.astype(str)).cast({"dose": pl.Enum(LEVELS)})),
     "pyarrow": lambda: read(pa.Table.from_pandas(DOSES)),
+    "arrow types": lambda: read(pa.Table.from_pandas(DOSES).to_pandas(types_mapper=pd.ArrowDtype)),
     "subjects": lambda: read(PLAIN, subjects=DOSES[["id", "dose"]]),
     "both tables": lambda: read(DOSES, subjects=DOSES[["id", "dose"]].astype(str)),
     "log": lambda: from_events(DOSES, time="stop"),

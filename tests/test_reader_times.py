@@ -59,6 +59,15 @@ def test_serial_dates_cannot_be_measured_from_a_date(serials, unit):
         from_events(log(serials), origin="2023-01-01", unit=unit)
 
 
+def test_serial_dates_are_not_days_since_time_0():
+    serials = log([45027, 45292])
+    with pytest.raises(pr.DataError, match=r"spreadsheet's dates.*origin=0"):
+        from_events(serials, unit="days")
+    assert from_events(serials, unit="days", origin=44927).rows.stop.tolist() == [100, 365]
+    assert at_risk(from_events(serials, unit="days", origin=0)) == 45292
+    assert at_risk(from_events(serials, unit="h")) == 45292
+
+
 def test_the_remedies_for_numbers_beside_a_date():
     dates = pd.to_datetime([45027, 45292], unit="D", origin="1899-12-30")
     for time in (dates, pd.to_timedelta([100, 365], "D"), [100, 365]):
@@ -129,7 +138,8 @@ def test_whole_weeks_need_inclusive(convert):
         read(frame, unit="D")
     whole = read(frame, unit="D", inclusive=True).rows
     assert (whole.start.tolist(), whole.stop.tolist()) == ([0, 7, 14], [7, 14, 21])
-    assert at_risk(read(frame, unit="D", inclusive=False)) == 18
+    apart = read(frame, unit="D", inclusive=False)
+    assert at_risk(apart) == at_risk(read(apart.to_frame())) == 18
 
 
 def test_inclusive_rows_across_a_clock_change_and_to_the_second():

@@ -24,6 +24,10 @@ def to_pandas(table: Any) -> pd.DataFrame:
         if frame.columns.has_duplicates:
             name = frame.columns[frame.columns.duplicated()][0]
             raise DataError(f"The table has two columns named {show(name)}. Rename one.")
+        for name, dtype in frame.dtypes.items():
+            if isinstance(dtype, pd.ArrowDtype) and dtype.name.startswith("dictionary"):
+                frame = frame.copy(deep=False)
+                frame[name] = frame[name].array.__arrow_array__().to_pandas().array
         named = [name for name in frame.index.names if name is not None and name not in frame]
         return (frame.reset_index(named) if named else frame).reset_index(drop=True)
     columns = nw.from_native(table).lazy().collect().to_dict()

@@ -25,6 +25,9 @@ _PLACEHOLDERS = np.array(
 _EPOCHS = np.array(["1960-01-01", "1969-12-31", "1970-01-01"], "M8[D]")
 _FAR = np.timedelta64(25 * 365, "D")
 
+LIFETIME = 110
+"""The years up to which a number is plainly an elapsed time, unless an origin casts doubt."""
+
 # Ways to count dates: the year in which the count is 0, and the count in one year.
 _COUNTS = [(year, 365.25) for year in (1900, 1904, 1960, 1970)] + [
     (year, YEAR / tick) for year in (1960, 1970) for tick in (1e9, 1e6, 1e3, 1)
@@ -96,6 +99,19 @@ def refuse_packed_dates(moments: Moments, unit: str | None) -> None:
                 f"first, with pandas.to_datetime(column.astype(str), format={form!r}). If they are "
                 'plain numbers, name their unit, such as unit="s" or unit="cycles".'
             )
+
+
+def refuse_days_of_a_spreadsheet(moments: Moments, unit: str | None) -> None:
+    """Refuse days with no origin that all fall where a spreadsheet's recent dates do."""
+    if length_of(unit) != DAY:
+        return
+    years = moments.values[np.isfinite(moments.values)] / 365.25
+    if years.size and years.min() >= LIFETIME and years.max() <= 200:
+        raise DataError(
+            f"The days {moments.source} are all over {LIFETIME} years, so they look like a "
+            "spreadsheet's dates. Say when time 0 is with origin=, a number or a column. If they "
+            "are days since time 0, pass origin=0."
+        )
 
 
 def refuse_serial_dates(moments: Moments, origin: Moments, unit: str | None, years: float) -> None:

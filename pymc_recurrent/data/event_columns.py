@@ -86,16 +86,14 @@ def read_labelled(
                 ", whose name says that it marks censoring",
                 "If it does, pass censored=1. If it marks events, pass censored=0.",
             )
-    counts = {key for key in others - {"1", *rename} if key.isdecimal()}
-    # Codes for kinds of event begin at 1, or else there are several.
-    like_counts = len(others) == 1 or _COUNT_HEADER.fullmatch(look_of(name))
-    if counts and others - {"1"} == counts and like_counts and not ("1" in skip or are_names):
-        example = ", ".join(f'{key}: "{key}"' for key in sorted(counts, key=int)[:5])
+    if not (codes or are_names or "1" in skip) and _look_like_counts(others, name):
+        least = min(others - {"1"}, key=int)
         note(
             "counts of events",
-            counts,
+            others - {"1"},
             ", which looks like a count",
-            f"{_FOR_COUNTS} If the numbers are kinds of event, name them: codes={{{example}}}.",
+            f"{_FOR_COUNTS} If the numbers are kinds of event, say so by naming one or more: "
+            f'codes={{{least}: "{least}"}}.',
         )
     event, names = table.names(name, (skip | {"0"}) - set(rename), rename)
     for code, label in enumerate(names):
@@ -109,6 +107,14 @@ def read_labelled(
                 f"If it is an event, pass codes={{{label!r}: {label!r}}}.",
             )
     return event, (UNNAMED_EVENT,) if names == ("1",) else names
+
+
+def _look_like_counts(keys: set[str], header: Any) -> bool:
+    if not keys - {"1"} or not all(key.isdecimal() for key in keys):
+        return False
+    # A lone code would be 1, and a list of codes seldom thins out as counts do.
+    thins_out = keys > {"1", "2", "3", "4", "5"} and max(map(int, keys)) > len(keys) >= 10
+    return len(keys) == 1 or thins_out or bool(_COUNT_HEADER.fullmatch(look_of(header)))
 
 
 def read_indicators(table: Table, columns: Sequence[Any]) -> tuple[np.ndarray, tuple[str, ...]]:

@@ -440,7 +440,8 @@ class EventData:
         Where they were given, ``state``, ``last_event``, ``prior_events`` and ``follow_up`` are
         columns of those names, and one event's count is ``prior_events:<event>``. Index events and
         tied events are rows of length 0, beside a column ``index_event`` or ``ties``. So the table
-        can be merged, or saved as a file, and read back.
+        can be merged, or saved as a file, and read back. Columns that no model may read, such as
+        the costs in a log of events, are left out.
 
         Examples
         --------

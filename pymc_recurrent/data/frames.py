@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymc_recurrent.data.cells import is_blank, look_alikes, name_key, read_numbers
+from pymc_recurrent.data.cells import is_blank, name_key, read_numbers
 from pymc_recurrent.data.enrolment import COUNT_PREFIX, RESTART, holds_option, option_named
+from pymc_recurrent.data.moments import Moments
 from pymc_recurrent.data.reading import DISPLACED
 from pymc_recurrent.data.rows import NO_EVENT, Rows
-from pymc_recurrent.data.table import Table
+from pymc_recurrent.data.steps import skipped_steps
+from pymc_recurrent.data.table import Table, id_problems
 from pymc_recurrent.data.times import TimeAxis
 
 
@@ -18,7 +20,7 @@ def to_frame(data: Any) -> pd.DataFrame:
     """Give one row per (start, stop]."""
     rows, is_index = _with_index_events(data)
     ids = data.subjects[rows.subject]
-    if (look_alikes(data.subjects) != np.arange(len(data.subjects))).any():
+    if id_problems(data.subjects, "id"):
         ids = pd.Categorical.from_codes(rows.subject, data.subjects)
     columns: dict[str, Any] = {
         "id": ids,
@@ -33,6 +35,8 @@ def to_frame(data: Any) -> pd.DataFrame:
         options["index_event"] = is_index
     if ((rows.start == rows.stop) & (rows.event != NO_EVENT) & ~is_index).any():
         options["ties"] = np.full(len(rows), "keep")
+    if skipped_steps(rows, TimeAxis(), Moments(rows.start), Moments(rows.stop)).any():
+        options["inclusive"] = np.zeros(len(rows), bool)
     columns |= options
     # Columns of unknown timing would come back as if they held during their rows.
     covariates = data.covariates.frame.drop(columns=list(data.covariates.unclear))

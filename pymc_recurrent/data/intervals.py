@@ -13,7 +13,7 @@ from pymc_recurrent.data.problems import DataError
 from pymc_recurrent.data.reading import Options, Reading, move_names
 from pymc_recurrent.data.rounding import as_decimal
 from pymc_recurrent.data.rows import NO_EVENT, Rows, changes
-from pymc_recurrent.data.steps import note_skipped_steps, whole_steps
+from pymc_recurrent.data.steps import note_skipped_steps, skipped_steps, whole_steps
 from pymc_recurrent.data.table import Table
 from pymc_recurrent.data.times import TimeAxis, check_times
 
@@ -33,9 +33,11 @@ def _intervals(
     check_times(table, end, stop)
     codes = reading.read_events(event), reading.read_states(state)
     rows = Rows(table.subject, begin, end, *codes, np.arange(len(end), dtype=np.int32))
-    if inclusive is not None:
+    if inclusive is not None or reading.marked("inclusive", "false").any():
         return rows, None
-    return rows, lambda rows: note_skipped_steps(rows, axis, starts, stops, table.problems)
+    return rows, lambda rows: note_skipped_steps(
+        rows, skipped_steps(rows, axis, starts, stops), table.problems
+    )
 
 
 def read_intervals(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymc_recurrent.data.cells import distinct, positions, read_labels, take
+from pymc_recurrent.data.cells import comparable, distinct, is_blank, positions, take
 from pymc_recurrent.data.checks import note_unordered
 from pymc_recurrent.data.event_columns import ends_follow_up
 from pymc_recurrent.data.moments import read_moments, read_setting
@@ -47,8 +47,8 @@ def _fill_subject_columns(
     filled = {}
     for name in table.frame.columns.difference(skip, sort=False):
         column = table.frame[name]
-        code, labels = read_labels(column)
-        given = np.flatnonzero(code >= 0)
+        code, is_given = comparable(column), ~is_blank(column)
+        given = np.flatnonzero(is_given)
         source = np.full(len(table.subjects) + 1, -1)
         source[table.subject[given]] = given
         source = np.where(source[table.subject] < 0, np.arange(len(code)), source[table.subject])
@@ -57,7 +57,8 @@ def _fill_subject_columns(
             reading.note_several_values(name, int(table.subject[differs[0]]))
             continue
         filled[name] = column.iloc[source].set_axis(column.index)
-        if len(labels) > 1 and _comes_with_events(table, code >= 0, is_event, times, stand_in):
+        varies = changes(code[given])[1:].any()
+        if varies and _comes_with_events(table, is_given, is_event, times, stand_in):
             reading.unclear[name] = (
                 int(table.subject[given[0]]),
                 f"has {name!r} only beside an event, so it may be known only afterwards, as a "
@@ -137,7 +138,7 @@ def read_events(
     table, stand_in = _with_listed_subjects(df, subject, subjects)
     reading = Reading(table, options)
     if not complete:
-        table.refuse_ids_that_look_alike()
+        table.check_ids()
     if event is None:
         event = f"{time} is an event"
         table.frame = table.frame.assign(**{event: ~stand_in})

@@ -97,6 +97,9 @@ class Problems:
         self.subjects = subjects
         self._found: list[Problem] = []
 
+    def __bool__(self) -> bool:
+        return bool(self._found)
+
     def add(
         self,
         kind: str,

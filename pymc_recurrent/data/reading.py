@@ -82,7 +82,7 @@ class Reading:
             raise TypeError(f"Unexpected keyword argument {name!r}. The options are {known}.")
         self.table.require_rows()
         self.ties = Ties(
-            self.options.get("ties", "keep" if self._marked("ties", "keep").any() else "raise"),
+            self.options.get("ties", "keep" if self.marked("ties", "keep").any() else "raise"),
             self.options.get("resolution"),
             self.options.get("tie_order", ()),
         )
@@ -93,7 +93,7 @@ class Reading:
         reading = cls(Table(df, subject), options)
         if subjects is not None:
             reading.table.join(Table(subjects, subject))
-        reading.table.refuse_ids_that_look_alike()
+        reading.table.check_ids()
         return reading
 
     def read_events(self, column: Any, *, are_names: bool = False) -> np.ndarray:
@@ -213,7 +213,7 @@ class Reading:
         rows.start[size:], rows.event[size:] = rows.stop[size:], event[kept]
         return rows
 
-    def _marked(self, name: str, word: str) -> np.ndarray:
+    def marked(self, name: str, word: str) -> np.ndarray:
         """Mark the rows in which a column named after an option, if it was not passed, says so."""
         if name in self.options or name not in self.table.frame:
             return np.zeros(len(self.table.frame), bool)
@@ -223,7 +223,7 @@ class Reading:
     def _index_events(self, rows: Rows) -> tuple[Rows, np.ndarray]:
         at_entry = rows.first[(rows.stop == rows.start)[rows.first]]
         at_entry = at_entry[rows.event[at_entry] != NO_EVENT]
-        marked = at_entry.size and self._marked("index_event", "true")[rows.record[at_entry]].all()
+        marked = at_entry.size and self.marked("index_event", "true")[rows.record[at_entry]].all()
         if self.options.get("index_event") or marked:
             return take_index_events(rows, self.events, self.ties, len(self.table.subjects))
         return rows, np.full(len(self.table.subjects), "")

@@ -49,26 +49,28 @@ def whole_steps(
     return replace(axis, last_step=axis.length(step)[0]), begin, axis.measure(after, subject)
 
 
-def note_skipped_steps(
-    rows: Rows, axis: TimeAxis, starts: Moments, stops: Moments, problems: Problems
-) -> None:
-    """Refuse sorted rows that nearly all start one step after the previous one stops."""
+def skipped_steps(rows: Rows, axis: TimeAxis, starts: Moments, stops: Moments) -> np.ndarray:
+    """Mark the sorted rows that start one step after the previous stop, if nearly all do."""
     follows = ~changes(rows.subject)
-    gap = rows.start - np.roll(rows.stop, 1)
+    gap, none = rows.start - np.roll(rows.stop, 1), np.zeros(len(rows), bool)
     # One gap of 1 among numbers is as likely to be time off risk.
     least = max(NEARLY_ALL * follows.sum(), 2 if starts.kind == "f" else 1)
     if (follows & (gap > 0)).sum() < least or (step := _step(starts, stops)) is None:
-        return
+        return none
     skips = follows & np.isclose(gap, axis.length(step)[0], rtol=0.05, atol=0)
-    if skips.sum() >= least:
-        problems.add(
-            "rows one step apart",
-            skips,
-            rows.subject,
-            lambda i: (
-                f"has a row that stops at {rows.stop[i - 1]} and the next that starts one step "
-                f"later, at {rows.start[i]}, as nearly all rows do"
-            ),
-            "If each row includes both its ends, as 1 to 7 January is a week, pass inclusive=True. "
-            "If the steps between rows are not at risk, pass inclusive=False.",
-        )
+    return skips if skips.sum() >= least else none
+
+
+def note_skipped_steps(rows: Rows, skips: np.ndarray, problems: Problems) -> None:
+    """Refuse rows that may or may not include both their ends."""
+    problems.add(
+        "rows one step apart",
+        skips,
+        rows.subject,
+        lambda i: (
+            f"has a row that stops at {rows.stop[i - 1]} and the next that starts one step "
+            f"later, at {rows.start[i]}, as nearly all rows do"
+        ),
+        "If each row includes both its ends, as 1 to 7 January is a week, pass inclusive=True. "
+        "If the steps between rows are not at risk, pass inclusive=False.",
+    )

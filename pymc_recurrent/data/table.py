@@ -27,6 +27,12 @@ from pymc_recurrent.data.problems import DataError, Problems, show
 UNNAMED_EVENT = "event"
 """The name of events that the table marks only as true or 1."""
 
+TOTALS = [
+    spell(word)
+    for word in ("total", "totals", "grand total", "subtotal")
+    for spell in (str.lower, str.upper, str.title, str.capitalize)
+]
+
 
 def subject_or_none(df: Any, subject: Any, used: Sequence[Any]) -> tuple[pd.DataFrame, Any]:
     """Give the table, and None for its subject if it has no column that could name one."""
@@ -65,21 +71,10 @@ class Table:
             "Fill in its subject, or delete the row.",
         )
 
-    def refuse_ids_that_look_alike(self) -> None:
-        """Refuse ids that differ only in case or spacing, unless they are declared."""
-        if self.ids_are_declared:
-            return
-        twin = look_alikes(self.subjects)
-        if (twin != np.arange(len(twin))).any():
-            self.problems.add(
-                "ids that look alike",
-                twin != np.arange(len(twin)),
-                None,
-                lambda i: f"looks like subject {show(self.subjects[twin[i]])}",
-                "If they are one subject, spell them alike. If they differ, make column "
-                f"{self.subject_column!r} a pandas categorical.",
-            )
-            self.problems.raise_if_any()
+    def check_ids(self) -> None:
+        """Refuse ids that look like another, or like a row of totals, unless they are declared."""
+        if not self.ids_are_declared:
+            id_problems(self.subjects, self.subject_column).raise_if_any()
 
     def column(self, name: Any) -> pd.Series:
         """Take a column by name."""
@@ -210,3 +205,26 @@ def _id_column(frame: pd.DataFrame, name: Any) -> pd.Series:
             f'as text or as integers, as in pandas.read_csv(..., dtype={{{name!r}: "Int64"}}).'
         )
     return ids
+
+
+def id_problems(subjects: np.ndarray, column: Any) -> Problems:
+    """Find the ids that are subjects of their own only if they are declared to be."""
+    problems = Problems(subjects)
+    if subjects.dtype.kind != "U":
+        return problems
+    twin, declare = look_alikes(subjects), f"make column {column!r} a pandas categorical."
+    problems.add(
+        "ids that look alike",
+        twin != np.arange(len(twin)),
+        None,
+        lambda i: f"looks like subject {show(subjects[twin[i]])}",
+        f"If they are one subject, spell them alike. If they differ, {declare}",
+    )
+    problems.add(
+        "row of totals",
+        np.isin(subjects, TOTALS),
+        None,
+        lambda i: "looks like a row of totals",
+        f"Delete that row. If it is a subject, {declare}",
+    )
+    return problems

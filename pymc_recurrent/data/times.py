@@ -8,16 +8,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymc_recurrent.data.disguises import refuse_packed_dates, refuse_serial_dates
+from pymc_recurrent.data.disguises import (
+    LIFETIME,
+    refuse_days_of_a_spreadsheet,
+    refuse_packed_dates,
+    refuse_serial_dates,
+)
 from pymc_recurrent.data.moments import Moments, read_setting
 from pymc_recurrent.data.problems import DataError
 from pymc_recurrent.data.rounding import EPSILON, as_decimal
 from pymc_recurrent.data.rows import same_time
 from pymc_recurrent.data.table import Table
 from pymc_recurrent.data.units import required_length, same_unit
-
-LIFETIME = 110
-"""The years up to which a number, beside times that are dates, is plainly an elapsed time."""
 
 
 @dataclass(frozen=True)
@@ -36,10 +38,6 @@ class TimeAxis:
     origin: Moments | None = None
     last_step: float = 0.0
 
-    def __post_init__(self) -> None:
-        if not isinstance(self.unit, str | None):
-            raise TypeError(f'unit is a name such as "days" or "15min", not {self.unit!r}.')
-
     @classmethod
     def read(
         cls, table: Table, times: Moments, options: Mapping[str, Any], first: Moments | None = None
@@ -56,6 +54,8 @@ class TimeAxis:
             values = earliest.reindex(range(len(table.subjects))).to_numpy()
             origin = Moments(values, first.zone)
         else:
+            if times.kind == "f":
+                refuse_days_of_a_spreadsheet(times, unit)
             return cls(unit)
         axis = cls(unit, origin)
         if origin.kind == "M" and times.kind == "f":

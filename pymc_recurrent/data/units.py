@@ -41,6 +41,8 @@ _AMBIGUOUS = {
 
 def _parts(unit: str) -> tuple[Fraction, str]:
     """Split a unit such as "15min" into its multiple and its name."""
+    if not isinstance(unit, str):
+        raise TypeError(f'unit is a name such as "days" or "15min", not {unit!r}.')
     multiple = re.match(r"\s*(\d+(\.\d+)?)?", unit)
     assert multiple is not None
     return Fraction(multiple[1] or 1), unit[multiple.end() :].strip()
