@@ -68,6 +68,12 @@ def test_an_index_event_sets_the_last_event_of_its_subject_alone():
     pd.testing.assert_frame_equal(data.to_frame()[list(frame)].fillna(""), frame, check_dtype=False)
 
 
+def test_rows_have_the_state_after_the_index_event_unless_none_follows():
+    rows = (1, 0, 0, "admit"), (1, 2, 5, ""), (2, 0, 0, "admit")
+    data = read(table(*rows, state=["home", "ward", "home"]), state="state", index_event=True)
+    assert [data.states[state] for state in data.rows.state] == ["ward", "ward", "home"]
+
+
 def test_only_one_event_can_be_the_index_event():
     with pytest.raises(pr.DataError, match="Only one event"):
         times([0, 0, 2], 5, index_event=True, ties="keep")

@@ -119,6 +119,10 @@ def settle_instants(
     begins[rows.subject[filled]] = rows.start[filled]
     early = indexed[rows.subject] & (rows.start < begins[rows.subject])
     rows = rows[~empty | (changes(rows.subject) & (early | ~has_more))]
+    # Like the rows after it, the empty row of an index event has the state that it led to.
+    waits = rows.first[(rows.first < rows.last) & (rows.stop == rows.start)[rows.first]]
+    waits = waits[indexed[rows.subject[waits]]]
+    rows.state[waits] = rows.state[waits + 1]
 
     instant = (rows.stop == rows.start) & (rows.event != NO_EVENT)
     stranded = instant & ~rows.continues()
