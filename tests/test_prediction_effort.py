@@ -8,8 +8,8 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
-from helpers import fixed_model, illness_death, posterior, windows
-from scipy import integrate
+from helpers import MachineRules, fixed_model, illness_death, posterior, windows
+from scipy import integrate, linalg
 
 import pymc_recurrent as pr
 from pymc_recurrent.posterior import effort, patience
@@ -79,6 +79,45 @@ def test_a_rare_death_is_right_in_every_answer():
         assert spent == pytest.approx(4.5e-6, rel=0.01)
         chance = pr.forecast(horizon=2, **fit)["probability"].sel(event="death").item()
         assert chance == pytest.approx(2e-6, rel=0.01)
+
+
+@pytest.mark.parametrize("ill", [1e-6, 0.004])
+@pytest.mark.parametrize("death", [0.2, 1])
+def test_what_follows_a_rare_event_agrees_with_the_matrix_exponential(ill, death):
+    moves = {
+        "fall": ("well", "ill", ill),
+        "heal": ("ill", "well", 0.5),
+    }
+    moves |= {"die": ("well", "dead", death), "succumb": ("ill", "lost", 1)}
+    clocks = [pr.Clock("visit", pr.Weibull(1, 1 / death), "well", log_hr=pr.col("x"))]
+    clocks += [pr.Clock(name, pr.Weibull(1, 1 / x), a, b) for name, (a, b, x) in moves.items()]
+    readings = pd.DataFrame({"id": 0, "time": [0, 0.7], "x": [0, 1]})
+    fit = fixed_model(pr.MultiState(clocks, "well"), windows(1, 1).with_measurements(readings))
+    generator = np.zeros((8, 8))
+    generator[:2, :4], generator[:4, 4:] = (
+        [[-ill - death, ill, death, 0], [0.5, -1.5, 0, 1]],
+        np.eye(4),
+    )
+    moved, spent = linalg.expm(2 * generator)[0].reshape(2, 4)
+    options = fit | {"times": 2, "n_paths": 100_000}
+    np.testing.assert_allclose(pr.state_occupancy(**options).squeeze(), moved, rtol=0.025)
+    np.testing.assert_allclose(pr.time_in_state(**options).squeeze(), spent, rtol=0.025)
+    counts = pr.mean_cumulative(**options).squeeze()[1:]
+    np.testing.assert_allclose(counts, spent[[0, 1, 0, 1]] * [ill, 0.5, death, 1], rtol=0.025)
+
+
+def test_what_follows_a_rare_event_under_rules():
+    class Noisy(MachineRules):
+        def start(self, run):
+            run.enable("fail"), run.enable("noise")
+
+        def step(self, run, event):
+            run.enable("noise") if event == "noise" else super().step(run, event)
+
+    rates = {"fail": 1e-6, "repair": 1, "noise": 1}
+    process = pr.ClockSystem({k: pr.Exponential(rate=x) for k, x in rates.items()}, Noisy())
+    result = pr.state_occupancy(times=1, n_paths=4000, **fixed_model(process, windows(1, 1)))
+    assert result.sel(state="down").item() == pytest.approx(-1e-6 * np.expm1(-1), rel=0.05)
 
 
 def test_paths_with_many_events_are_few(simulated):

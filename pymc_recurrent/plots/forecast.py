@@ -7,11 +7,15 @@ import xarray as xr
 
 from pymc_recurrent.data.times import as_times
 from pymc_recurrent.plots.canvas import Canvas, chosen_events, with_draws, with_unit
+from pymc_recurrent.posterior.effort import MOST_PATHS
 from pymc_recurrent.posterior.expectations import Expectations
 from pymc_recurrent.posterior.fit import FitGivenPaths, FitOptions
 from pymc_recurrent.posterior.forecasts import futures
+from pymc_recurrent.simulation.timeline import Timeline
 
 POINTS = 41
+RANKING_PATHS = 2000
+"""For each subject, over all draws."""
 
 
 def plot_forecast(
@@ -49,16 +53,29 @@ def plot_forecast(
     timeline = fit.timeline.extended(float(end[0]))
     shown, ahead = chosen_events(names, events), np.linspace(0, end[0], POINTS)
     fit.check_size(len(subjects) * len(names))
-    expectations = Expectations(fit, timeline, end, np.arange(len(subjects)))
-    (probability,) = expectations.compute(["probability"], n_paths, "forecast")
+
+    def chances(timeline: Timeline, n_paths: int | None) -> np.ndarray:
+        expectations = Expectations(fit, timeline, end, np.arange(len(timeline.split)))
+        return expectations.compute(["probability"], n_paths, "forecast")[0][..., 0]
+
+    if fit.specification.frailty and len(subjects) > max_subjects:
+        # A mean over draws needs few paths. Only the subjects shown need a precise interval.
+        few = -(-RANKING_PATHS // fit.size)
+        rough = chances(
+            timeline, min(few, n_paths or few, max(MOST_PATHS // len(subjects), 1))
+        ).mean(0)
+        named = np.unique(np.argsort(rough[:, shown], axis=0, kind="stable")[-max_subjects:])
+        subjects, probability = subjects[named], chances(timeline.only(named), n_paths)
+    else:
+        probability = chances(timeline, n_paths)
     totals = np.stack([out.tally[0].cumsum(0) for _, out in futures(fit, timeline, ahead)])
     titles = [f"{names[k]}: {part}" for k in shown for part in ("all subjects", "most at risk")]
     canvas = Canvas(titles, [""], backend, figure_kwargs, columns=2)
     for row, k in enumerate(shown):
         canvas.band(2 * row, 0, ahead, totals[:, :, k])
         canvas.label(2 * row, with_unit("Time ahead", fit.data), "Further events")
-        top = np.argsort(probability[:, :, k, 0].mean(0), kind="stable")[-max_subjects:]
-        (low, middle, high), y = canvas.interval(probability[:, top, k, 0]), np.arange(len(top))
+        top = np.argsort(probability[:, :, k].mean(0), kind="stable")[-max_subjects:]
+        (low, middle, high), y = canvas.interval(probability[:, top, k]), np.arange(len(top))
         canvas.segments(2 * row + 1, low, high, y, color=canvas.color(0))
         canvas.draw.scatter(middle, y, canvas[2 * row + 1], color=canvas.color(0))
         canvas.name_rows(2 * row + 1, y, subjects[top].tolist())

@@ -11,8 +11,10 @@ from pymc_recurrent.posterior.closed_forms import Prediction
 from pymc_recurrent.posterior.fit import Fit
 from pymc_recurrent.posterior.patience import PACKAGE
 from pymc_recurrent.processes import GammaFrailty
+from pymc_recurrent.simulation import rare
 from pymc_recurrent.simulation.frailty import Frailties
-from pymc_recurrent.simulation.kernel import EXPLOSIONS, FEW_EXPLOSIONS, TOTAL, Output, Plan
+from pymc_recurrent.simulation.kernel import EXPLOSIONS, FEW_EXPLOSIONS, TOTAL
+from pymc_recurrent.simulation.plan import Output, Plan
 from pymc_recurrent.simulation.simulator import Simulator
 from pymc_recurrent.simulation.timeline import Timeline
 
@@ -22,9 +24,9 @@ NOISE_FLOOR = 0.002
 """Noise below this share of a curve's height is invisible, whatever the posterior."""
 PILOT_DRAWS, FEWEST_PAIRS = 24, 8
 """The noise is measured on pairs of runs at some draws, repeated if the draws are few."""
-BUDGET = 4 * 10**8
+BUDGET = 3 * 10**8
 """The most work that is done by default, in steps of a clock with a closed form."""
-SMALL_BUDGET = BUDGET // 20
+SMALL_BUDGET = BUDGET // 15
 """For work that narrows no interval."""
 PROBE_STEPS = 10**6
 """A first look at one draw stops after this much work."""
@@ -61,7 +63,8 @@ class Simulated:
         wiring, frailty = timeline.specification.wiring, timeline.specification.frailty
         open_rows = timeline.data.rows.offsets[1:] - timeline.split
         self._room = np.empty((open_rows.max(), len(wiring.clock) + 1))
-        self._faint, self._work, self.n_paths = np.empty(0, bool), 0.0, 1
+        self._faint, self._work, self.n_paths = np.empty(0, np.int64), 0.0, 1
+        self._branch = np.empty(0)
         inverts = [type(clock.hazard).wait is not Hazard.wait for clock in wiring.clocks]
         numerical = [clock.needs_quadrature for clock in wiring.clocks]
         cost = np.where(numerical, 60, np.where(inverts, 1, 15))[wiring.clock]
@@ -78,9 +81,8 @@ class Simulated:
             multiplier = self._frailties.multipliers(values, self._fit.rng(draw))
         else:
             multiplier = self._frailties.multipliers(values, rng, self.n_paths)
-        plan = Plan(
-            seed, self.n_paths, multiplier, most, True, self._room, self._faint, self._study_clock
-        )
+        rarity = self._room, self._faint, self._branch
+        plan = Plan(seed, self.n_paths, multiplier, most, True, *rarity, self._study_clock)
         self._simulator.load(values)
         out = self._simulator.run(plan, grid=self._grid, group=self._group)
         self._work += self._step_cost * out.report[TOTAL] + self._path_cost * self.n_paths
@@ -109,12 +111,26 @@ class Simulated:
         if work * len(pilot) < SMALL_BUDGET:
             self.n_paths = -(-few // len(pilot))
             counts = sum(self._run(values, draw, 0, 2**62).counts.sum(0) for draw, values in pilot)
-            faint = np.less(counts, FAINT * len(pilot) * n * self.n_paths)
-            self._faint = faint if faint.any() else self._faint
+            self._mark_faint(np.divide(counts, len(pilot) * n * self.n_paths))
         self.n_paths = n_paths or few
         if n_paths is None:
             repeats = np.clip(BUDGET / 8 / work, 1, FEWEST_PAIRS) / len(pilot)
             self._raise_paths(read, pilot * int(np.ceil(repeats)))
+
+    def _mark_faint(self, per_path: np.ndarray) -> None:
+        """Choose how to tally each event, from its mean count in the pilot's paths."""
+        wiring, faint = self._simulator.specification.wiring, per_path < FAINT
+        if not faint.any():
+            return
+        target = wiring.target
+        goes_on = (
+            (target >= 0) & (target != np.arange(len(target))[:, None]) & ~wiring.absorbing[target]
+        )
+        leads_on = faint & (goes_on.any(0) | wiring.ruled)
+        self._faint = np.where(faint, rare.FAINT, rare.COMMON)
+        # One branch stands for them all, which would only add noise if together they are common.
+        if leads_on.any() and per_path[leads_on].sum() < FAINT:
+            self._faint[leads_on], self._branch = rare.BRANCHES, np.empty(4)
 
     def _probe(self, pilot: Pilot) -> float:
         """Give a draw's work at one path for each subject, and say so if all of them take long."""

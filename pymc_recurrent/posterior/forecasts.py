@@ -11,8 +11,8 @@ from pymc_recurrent.data.times import as_times
 from pymc_recurrent.posterior.expectations import Expectations
 from pymc_recurrent.posterior.fit import Fit, FitGivenPaths, FitOptions
 from pymc_recurrent.simulation.frailty import Frailties
-from pymc_recurrent.simulation.kernel import Output, Plan
 from pymc_recurrent.simulation.paths import MOST_EVENTS
+from pymc_recurrent.simulation.plan import Output, Plan
 from pymc_recurrent.simulation.simulator import Simulator
 from pymc_recurrent.simulation.timeline import Timeline
 

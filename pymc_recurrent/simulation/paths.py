@@ -15,7 +15,8 @@ from pymc_recurrent.processes import Process
 from pymc_recurrent.processes.replay import replay, walk_states
 from pymc_recurrent.processes.specification import specify
 from pymc_recurrent.simulation.frailty import Frailties
-from pymc_recurrent.simulation.kernel import CEILING, Output, Plan
+from pymc_recurrent.simulation.kernel import CEILING
+from pymc_recurrent.simulation.plan import Output, Plan
 from pymc_recurrent.simulation.simulator import Simulator
 from pymc_recurrent.simulation.timeline import Timeline
 

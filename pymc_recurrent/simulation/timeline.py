@@ -164,10 +164,22 @@ class Timeline:
         keys = np.column_stack([alone, *(x.reshape(len(x), x.size // len(x)) for x in own)])
         _, kept, kind = np.unique(keys, axis=0, return_index=True, return_inverse=True)
         kept, kind = np.sort(kept), np.argsort(np.argsort(kept))[kind]
-        merged = rows[np.isin(rows.subject, kept)]
-        timeline = replace(self, data=replace(self.data, subjects=self.data.subjects[kept]))
-        timeline = timeline.with_rows(replace(merged, subject=kind[merged.subject]), open_rows=True)
-        return replace(timeline, entry=Entry(*(x[kept] for x in self.entry))), kept, kind
+        return self.only(kept), kept, kind
+
+    def only(self, kept: np.ndarray) -> Self:
+        """Keep the subjects at some sorted positions."""
+        data, rows = self.data, self.data.rows
+        own = rows[np.isin(rows.subject, kept)]
+        own = replace(own, subject=np.searchsorted(kept, own.subject).astype(rows.subject.dtype))
+        known = {
+            name: {key: y[kept] for key, y in x.items()} if isinstance(x, dict) else x[kept]
+            for name, x in vars(data.enrolment).items()
+        }
+        data = replace(
+            data, subjects=data.subjects[kept], rows=own, enrolment=replace(data.enrolment, **known)
+        )
+        split = own.first + (self.split - rows.first)[kept]
+        return replace(self, data=data, entry=Entry(*(x[kept] for x in self.entry)), split=split)
 
     @cached_property
     def schedule(self) -> Schedule:
