@@ -21,7 +21,7 @@ from pymc_recurrent.hazards import (
     flat_weights,
     spline_knots,
 )
-from pymc_recurrent.likelihood import path_loglikelihood
+from pymc_recurrent.likelihood import path_loglikelihood, spells
 from pymc_recurrent.nonparametric import aalen_johansen, nelson_aalen
 from pymc_recurrent.plots import (
     plot_events,
@@ -57,7 +57,6 @@ from pymc_recurrent.processes import (
     Run,
     VirtualAge,
 )
-from pymc_recurrent.processes.spells import spells
 from pymc_recurrent.simulation import simulate
 from pymc_recurrent.terms import col, cols, count, index, last_gap, last_time, time
 

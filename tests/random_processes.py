@@ -69,6 +69,7 @@ def _clock(rng, event, events, theta, family, **settings):
         q=lambda t, m: 0.3 * m.exp(repair(t, m)),
         by=str(rng.choice(events)) if rng.random() < 0.5 else None,
         uses_time=uses_time,
+        at_entry=lambda t, m: 0.6 * m.exp(0.3 * t.col("z") + theta.x[1]),
         **settings,
     )
 
@@ -97,6 +98,8 @@ class RandomProcess:
     frailty: tuple | None
     rules: ScriptedRules | None
     theta: SimpleNamespace
+    population: str = "entry"
+    initial: str | None = "s"
 
     @classmethod
     def draw(cls, seed):
@@ -114,7 +117,7 @@ class RandomProcess:
                 clocks.append(_clock(rng, event, events, theta, kind, time_scale=scale))
 
             def setting():
-                return {"age": rng.choice([0, 0.8]), "delay": rng.choice([0, 0, 0.4])}
+                return {"age": rng.choice([None, None, 0, 0.8]), "delay": rng.choice([0, 0, 0.4])}
 
             script = {
                 cause: [
@@ -144,8 +147,6 @@ class RandomProcess:
                     "time_scale": str(rng.choice(SCALES)),
                     "delay": rng.choice([0, 0, 0.3]),
                 }
-                if kind == "Excitation":
-                    settings["time_scale"] = "enabled"
                 clocks.append(_clock(rng, event, events, theta, kind, **settings))
         frailty = None
         if rng.random() < 0.35:
@@ -166,44 +167,43 @@ class RandomProcess:
             law, spread, power = self.frailty
             special = {event: a for event, a in power.items() if a != 1}
             frailty = getattr(pr, f"{law}Frailty")(
-                spread * pt.exp(self.theta.x[0]), list(power), special
+                spread * pt.exp(self.theta.x[0]), list(power), special, self.population
             )
         self.theta.x = np.zeros(SIZE)
         if self.rules:
             return pr.ClockSystem({clock.event: clock for clock in clocks}, self.rules, frailty)
-        return pr.MultiState(clocks, initial="s", frailty=frailty)
+        return pr.MultiState(clocks, initial=self.initial, frailty=frailty)
 
     def _clock(self, clock):
-        p = clock.parameters(pr, pt)
+        p, at_entry = clock.parameters(pr, pt), clock.at_entry and clock.at_entry(pr, pt)
         hazard = {
             "Exponential": lambda: pr.Exponential(rate=p[0]),
             "PiecewiseConstant": lambda: pr.PiecewiseConstant(p[0], BREAKS),
             "Spline": lambda: pr.Spline(p[0], KNOTS),
             "Custom": lambda: pr.Custom(lambda age: pt.log(p[0] / pt.sqrt(age) + p[1] * age)),
-            "Excitation": lambda: pr.Excitation(*p, by=clock.by),
+            "Excitation": lambda: pr.Excitation(*p, by=clock.by, at_entry=at_entry),
         }.get(clock.family, lambda: getattr(pr, clock.family)(*p))()
         scale = clock.time_scale
         if scale.startswith("kijima"):
-            scale = pr.VirtualAge(clock.q(pr, pt), kind=int(scale[-1]))
+            scale = pr.VirtualAge(clock.q(pr, pt), int(scale[-1]), at_entry)
         effects = clock.log_hr(pr, pt), clock.log_time_ratio(pr, pt)
         return pr.Clock(
             clock.event, hazard, clock.source or None, clock.target, scale, *effects, clock.delay
         )
 
-    def frame(self, seed, subjects=6):
-        """Make arbitrary possible paths, with late entry, time off risk and changing covariates."""
+    def frame(self, seed, subjects=6, whole=False):
+        """Make arbitrary possible paths, with late entry, time off risk and changing covariates.
+
+        With `whole`, all subjects are followed from time 0, and covariates stay as they are.
+        """
         rng, rows = np.random.default_rng(seed), []
-        excited = any(clock.family == "Excitation" for clock in self.clocks)
         for subject in range(subjects):
-            time = rng.choice([0, rng.uniform(0.5, 2)])
+            time = 0.0 if whole else rng.choice([0, rng.uniform(0.5, 2)])
             fixed = {"id": subject, "z": rng.normal(), "group": GROUPS[subject % 3]}
-            fixed |= {
-                "origin": time * rng.choice([0, 0.5, 1]),
-                "prior": 0 if excited else rng.integers(2),
-            }
+            fixed |= {"origin": time * rng.integers(2), "prior": 0 if whole else rng.integers(2)}
             walk, x = self.walk(fixed["origin"]), rng.normal()
             for _ in range(rng.integers(1, 8)):
-                x = rng.choice([x, rng.normal()])
+                x = x if whole else rng.choice([x, rng.normal()])
                 row = fixed | {
                     "start": time,
                     "stop": time + rng.uniform(0.05, 1.5),
@@ -225,4 +225,6 @@ class RandomProcess:
 
 
 def read(frame):
+    """A subject's clocks have run since time 0, or start afresh when it enters."""
+    frame = frame.assign(origin=np.where(frame["origin"] > 0, "start", "0"))
     return pr.EventData.from_intervals(frame, last_event="origin", prior_events={"p": "prior"})

@@ -72,6 +72,7 @@ class SlowClock:
     q: Callable = zero
     by: str | None = None
     uses_time: bool = False
+    at_entry: Callable | None = None
 
 
 @dataclass
@@ -83,6 +84,8 @@ class Timer:
     dead: float = 0.0
     head_start: float = 0.0
     virtual: float = 0.0
+    renewed: bool = False
+    level: float = 0.0
     values: dict = field(default_factory=dict)
 
 
@@ -122,17 +125,30 @@ class Walk:
     def __init__(self, clocks, state, origin=0.0, prior=None, rules=None):
         self.clocks, self.state, self.rules = clocks, state, rules
         self.origin, self.time, self.prior, self.events = origin, origin, prior or {}, []
+        self.entered = origin
         self.timers = [Timer(not rules and state in c.source, dead=c.delay) for c in clocks]
         if rules:
             rules.start(self)
 
+    def bring(self, row):
+        """Give the clocks what they remember from before the first `row`."""
+        self.entered = row["start"]
+        for clock, timer in zip(self.clocks, self.timers, strict=True):
+            value = clock.at_entry(Moment(self, clock, row, row["start"]), np)
+            if clock.family == "Excitation":
+                timer.level = value
+            elif clock.time_scale.startswith("kijima") and not timer.renewed:
+                timer.virtual = value
+
     def _timer(self, name):
         return self.timers[[clock.event for clock in self.clocks].index(name)]
 
-    def enable(self, name, age=0, delay=0, **values):
+    def enable(self, name, age=None, delay=0, **values):
         timer = self._timer(name)
-        timer.on, timer.elapsed, timer.dead, timer.head_start = True, 0.0, delay, age
+        timer.on, timer.elapsed, timer.dead, timer.head_start = True, 0.0, delay, age or 0
         timer.values = values
+        if age is not None:
+            timer.virtual, timer.renewed = 0.0, True
 
     def disable(self, name):
         self._timer(name).on = False
@@ -159,6 +175,7 @@ class Walk:
             jump, decay = parameters
             ago = [time - then for then, e in self.events if e == (clock.by or clock.event)]
             value = sum(jump * math.exp(-decay * speed * u) for u in ago)
+            value += jump * timer.level * math.exp(-decay * speed * (time - self.entered))
         else:
             value = HAZARDS[clock.family](
                 speed * (age or self._age(clock, timer, time)), *parameters
@@ -228,11 +245,20 @@ def score(walk, rows):
     return log_intensity, exposure
 
 
-def loglikelihood(walk, rows, frailty=None):
-    """Score one subject. `frailty` is (law, spread, power by event)."""
+def loglikelihood(walk, rows, frailty=None, escaped=None):
+    """Score one subject. `frailty` is (law, spread, power by event).
+
+    `escaped` has, by event, the integrated hazards that it survived in order to enter.
+    """
     log_intensity, exposure = score(walk, rows)
     if frailty is None:
         return log_intensity - sum(exposure.values())
+    escaped = escaped or {}
+    whole = {event: total + escaped.get(event, 0.0) for event, total in exposure.items()}
+    return log_intensity + _marginal(frailty, rows, whole) - _marginal(frailty, [], escaped)
+
+
+def _marginal(frailty, rows, exposure):
     law, spread, power = frailty
     log_u = np.linspace(-120, 25, 30_001)
     density = (
@@ -244,4 +270,4 @@ def loglikelihood(walk, rows, frailty=None):
     for event, total in exposure.items():
         count, a = sum(row["event"] == event for row in rows), power.get(event, 0.0)
         terms += count * a * log_u - total * np.exp(a * log_u)
-    return log_intensity + terms.max() + math.log(np.trapezoid(np.exp(terms - terms.max()), log_u))
+    return terms.max() + math.log(np.trapezoid(np.exp(terms - terms.max()), log_u))

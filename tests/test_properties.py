@@ -16,7 +16,10 @@ import pymc_recurrent as pr
 def each_subject(model, frame):
     for _, own in frame.groupby("id"):
         rows = own.to_dict("records")
-        yield model.walk(rows[0]["origin"], {"p": rows[0]["prior"]}), rows
+        walk = model.walk(rows[0]["origin"], {"p": rows[0]["prior"]})
+        if rows[0]["origin"] or rows[0]["prior"]:
+            walk.bring(rows[0])
+        yield walk, rows
 
 
 def slow(model, frame, theta=(0.0,) * SIZE):

@@ -25,18 +25,29 @@ class Excitation(Hazard):
         It may differ between subjects, but must be constant within each.
     by : str, optional
         The exciting event. By default, the clock's own.
+    at_entry : scalar expression, optional
+        For a subject who may have had such events before it entered: the sum of exp(-decay * u)
+        over them, at entry. 0 ignores them.
 
     Examples
     --------
     >>> aftershock = pr.Clock("small", pr.Excitation(0.8, 2.0, by="large"))
     """
 
-    non_negative = ("jump", "decay")
+    non_negative = ("jump", "decay", "at_entry")
     regular_at_zero = True
 
-    def __init__(self, jump: Expression, decay: Expression, by: str | None = None) -> None:
-        jump, decay = self._read(jump=jump, decay=decay)
-        super().__init__(jump=jump, decay=decay)
+    def __init__(
+        self,
+        jump: Expression,
+        decay: Expression,
+        by: str | None = None,
+        at_entry: Expression | None = None,
+    ) -> None:
+        given = {"jump": jump, "decay": decay} | (
+            {} if at_entry is None else {"at_entry": at_entry}
+        )
+        super().__init__(**dict(zip(given, self._read(0, **given), strict=True)))
         self.by = None if by is None else str(by)
         if by is not None:
             self._spelling = f"{self._spelling[:-1]}, by={by!r})"
@@ -57,4 +68,4 @@ class Excitation(Hazard):
         return exponential_wait(self._hazard(age), -self["decay"], exposure)
 
     def stretched(self, log_ratio: TensorVariable) -> Self:
-        return self.mapped(lambda parameter: parameter * pt.exp(-log_ratio))
+        return self._with(**{name: self[name] * pt.exp(-log_ratio) for name in ("jump", "decay")})

@@ -21,9 +21,9 @@ from pymc_recurrent.ops.identities import finite_or_impossible, held, with_total
 from pymc_recurrent.ops.storage import stored_apart
 from pymc_recurrent.processes import Process
 from pymc_recurrent.processes.columns import Columns, stacked
-from pymc_recurrent.processes.entry import before_entry, selects_on_survival
 from pymc_recurrent.processes.frailty import NOT_FRAIL
 from pymc_recurrent.processes.replay import replay
+from pymc_recurrent.processes.selection import before_entry, selects_on_survival
 from pymc_recurrent.processes.specification import Specification, specify
 from pymc_recurrent.processes.spells import all_spells
 from pymc_recurrent.terms import terms_in
@@ -39,7 +39,7 @@ class _Sums:
             check_spells(clock.clock, clock.spells, problems)
         problems.raise_if_any()
 
-        n, power = len(data.subjects), specification.power
+        n, power, self.entry = len(data.subjects), specification.power, replayed.entry
         self.counts = specification.frail_counts(data.rows, replayed.event)
         self.exposures: list[Any] = [pt.zeros(n, "float64") for _ in self.counts.T]
         self.by_subject, self.total = pt.zeros(n, "float64"), pt.zeros((), "float64")
@@ -111,7 +111,7 @@ def loglikelihood(specification: Specification, data: EventData) -> TensorVariab
             0,
         )
         if selects_on_survival(specification, data):
-            escaped = _Sums(*before_entry(specification, data))
+            escaped = _Sums(*before_entry(specification, data, sums.entry))
             selection = log_marginal(frailty, lift, escaped.counts, escaped.exposures)
             exposures = list(map(pt.add, exposures, escaped.exposures))
         marginal = log_marginal(frailty, lift, sums.counts, exposures) - selection

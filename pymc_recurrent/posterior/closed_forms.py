@@ -19,7 +19,7 @@ from pymc_recurrent.posterior.markov import follow_chain
 from pymc_recurrent.processes.clock import Clock
 from pymc_recurrent.processes.specification import Specification
 from pymc_recurrent.simulation.simulator import Simulator
-from pymc_recurrent.simulation.timeline import Timeline, can_run
+from pymc_recurrent.simulation.timeline import Timeline
 from pymc_recurrent.terms import AGE, ROW_KINDS, TIME, terms_in
 
 
@@ -97,7 +97,7 @@ class ClosedForm:
         timeline = timeline.with_rows(rows, open_rows=False)
         if self._form == "markov":
             # The rows have no events, so each subject keeps on all the clocks that it may need.
-            always_on = replace(self._wiring, runs=can_run(self._wiring))
+            always_on = replace(self._wiring, runs=self._wiring.can_run())
             timeline = replace(timeline, specification=replace(specification, wiring=always_on))
         self._simulator = Simulator(timeline)
         if self._form == "birth":

@@ -11,7 +11,7 @@ from pymc_recurrent.posterior.scenarios import same_records
 from pymc_recurrent.processes.entry import entry_of
 from pymc_recurrent.processes.replay import replay
 from pymc_recurrent.processes.wiring import find
-from pymc_recurrent.simulation.timeline import Timeline, reachable
+from pymc_recurrent.simulation.timeline import Timeline
 
 
 def start(fit: Fit, since: float, state: Any, span: float, by: str | None) -> Timeline:
@@ -46,7 +46,7 @@ def _own_states(fit: Fit, since: float, by: str | None) -> np.ndarray:
     if len(passing) == 1:
         return np.where(known, state, passing[0])
     if since == 0:
-        known |= (state == wiring.initial) | (reachable(wiring).sum(0) == 1)[state]
+        known |= (state == wiring.initial) | (wiring.reachable().sum(0) == 1)[state]
         # Of the fitted cohort as a whole, the process's own first state says how it began.
         whole = by not in ("subject", data.covariates.subject_column)
         if whole and (state == wiring.initial).any() and same_records(data, fit.fitted):

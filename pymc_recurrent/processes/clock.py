@@ -23,7 +23,7 @@ def as_names(names: Any) -> tuple[str, ...]:
 class VirtualAge(Parameterised):
     """Kijima's imperfect repair, as a clock's `time_scale`.
 
-    The clock's age is V plus its running time x since it last fired. V starts at 0.
+    The clock's age is V plus its running time x since it last fired. V is 0 when new.
 
     Parameters
     ----------
@@ -32,19 +32,25 @@ class VirtualAge(Parameterised):
         It is evaluated just before the event.
     kind : {1, 2}
         An event makes V into V + q x (kind 1) or q (V + x) (kind 2).
+    at_entry : scalar expression, optional
+        V for a subject who may have had repairs before it entered. Kind 1 can do without it where
+        the clock always runs: V is then q times ``last_event``.
 
     Examples
     --------
     >>> clock = pr.Clock("failure", pr.Weibull(2, 100), time_scale=pr.VirtualAge(0.3))
     """
 
-    def __init__(self, q: Expression, kind: int = 1) -> None:
+    def __init__(self, q: Expression, kind: int = 1, at_entry: Expression | None = None) -> None:
         if kind not in (1, 2):
             raise ValueError(f"kind is 1 or 2, not {kind!r}.")
         self.parameters, self.kind = {"q": as_parameter(q, "VirtualAge's q")}, kind
+        if at_entry is not None:
+            self.parameters["at_entry"] = as_parameter(at_entry, "VirtualAge's at_entry")
 
     def __repr__(self) -> str:
-        return f"VirtualAge({describe(self['q'])}, kind={self.kind})"
+        given = f", at_entry={describe(self['at_entry'])}" if "at_entry" in self.parameters else ""
+        return f"VirtualAge({describe(self['q'])}, kind={self.kind}{given})"
 
 
 class Clock(Parameterised):
@@ -132,6 +138,9 @@ class Clock(Parameterised):
             raise ValueError(
                 f"An Excitation's decay must stay constant, so it cannot use {changing[0]}."
             )
+        at_entry = [] if self.at_entry is None else terms_in([self.at_entry])
+        if changing := [term for term in at_entry if term.kind not in ROW_KINDS]:
+            raise ValueError(f"at_entry is fixed for each subject, so it cannot use {changing[0]}.")
 
     @property
     def terms(self) -> list[Term]:
@@ -150,6 +159,23 @@ class Clock(Parameterised):
         if isinstance(self.time_scale, VirtualAge) and not isinstance(self.hazard, Excitation):
             return self.time_scale
         return None
+
+    @property
+    def excitation(self) -> Excitation | None:
+        """Its hazard, if earlier events drive that.
+
+        :meta private:
+        """
+        return self.hazard if isinstance(self.hazard, Excitation) else None
+
+    @property
+    def at_entry(self) -> Variable | None:
+        """The virtual age or the excitation that a subject with a past brings, if it was given.
+
+        :meta private:
+        """
+        memory = self.excitation or self.virtual_age
+        return None if memory is None else memory.parameters.get("at_entry")
 
     @property
     def needs_quadrature(self) -> bool:

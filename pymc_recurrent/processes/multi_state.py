@@ -86,7 +86,8 @@ class MultiState(Process):
         named = _distinct([*sources, *(clock.target for clock in self.clocks)])
         if self.initial and not anywhere and find([self.initial], named)[0] < 0:
             raise ValueError(f"initial is {self.initial!r}, but the clocks' states are {named}.")
-        named = _distinct([self.initial, *named, *(data.states if anywhere else ())])
+        # Where no clock names a source, all states have the same hazards, whatever their names.
+        named = _distinct([self.initial, *named, *(() if sources else data.states)])
         passing = [name for name in named if find([name], ends)[0] < 0]
         states = _distinct([*(passing or [UNNAMED_STATE]), *named, *ends])
         return states, find(states, ends) >= 0

@@ -140,6 +140,8 @@ class Hawkes(_OneEvent):
     rate, jump, decay : scalar expression
         Each event has jump / decay direct offspring on average.
     frailty : Frailty, optional
+    at_entry : scalar expression, optional
+        What is left of the events before a late entry. See `Excitation`.
 
     Examples
     --------
@@ -149,6 +151,12 @@ class Hawkes(_OneEvent):
     """
 
     def __init__(
-        self, rate: Expression, jump: Expression, decay: Expression, frailty: Frailty | None = None
+        self,
+        rate: Expression,
+        jump: Expression,
+        decay: Expression,
+        frailty: Frailty | None = None,
+        at_entry: Expression | None = None,
     ) -> None:
-        super().__init__([Exponential(rate=rate), Excitation(jump, decay)], frailty)
+        hazards = [Exponential(rate=rate), Excitation(jump, decay, at_entry=at_entry)]
+        super().__init__(hazards, frailty)

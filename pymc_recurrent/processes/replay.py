@@ -9,13 +9,12 @@ import numpy as np
 from pymc_recurrent.data import EventData
 from pymc_recurrent.data.problems import Problems, listing, suggestion
 from pymc_recurrent.data.rows import NO_EVENT, changes, same_time
-from pymc_recurrent.processes.entry import Entry, entry_of, recorded_states
+from pymc_recurrent.processes.entry import entry_of
+from pymc_recurrent.processes.entry_state import Entry
 from pymc_recurrent.processes.rules import Run, Setting
 from pymc_recurrent.processes.specification import Specification
+from pymc_recurrent.processes.states import LOST, recorded_states, walk_states
 from pymc_recurrent.processes.wiring import CALENDAR, Wiring, first_live, next_live
-
-LOST = -1
-"""The state after an event that cannot happen."""
 
 
 class Periods(NamedTuple):
@@ -47,6 +46,8 @@ class Replay:
         The subjects to whom nothing more can happen.
     values : list of dict
         For each period, what the rules passed to its hazard.
+    renewals : list of tuple
+        The slot and the row from which the rules set an age, which ends any virtual age.
     """
 
     specification: Specification
@@ -59,6 +60,7 @@ class Replay:
     ended: np.ndarray
     periods: Periods
     values: list[dict[str, Any]] = field(default_factory=list)
+    renewals: list[tuple[int, int]] = field(default_factory=list)
 
 
 def is_live(time: Any, live: Any) -> np.ndarray:
@@ -112,27 +114,12 @@ def replay(specification: Specification, data: EventData) -> Replay:
 
 
 @numba.njit(cache=True)
-def walk_states(offsets: Any, event: Any, target: Any, first: Any) -> tuple[Any, Any]:
-    """Give the state during each row, and each subject's final state."""
-    during, final = np.empty(len(event), np.int32), np.empty(len(first), np.int32)
-    absorbing = (target >= 0).sum(1) == 0
-    for subject in range(len(first)):
-        state = first[subject]
-        for row in range(offsets[subject], offsets[subject + 1]):
-            during[row] = state
-            if event[row] != NO_EVENT and state != LOST and not absorbing[state]:
-                state = target[state, event[row]]
-        final[subject] = state
-    return during, final
-
-
-@numba.njit(cache=True)
 def _walk_clock(
-    offsets: Any, stop: Any, event: Any, on: Any, origin: Any, own: int, scale: int, delay: float
+    offsets: Any, stop: Any, event: Any, on: Any, since: Any, own: int, scale: int, delay: float
 ) -> np.ndarray:
     result = np.empty(len(stop))
-    for subject in range(len(origin)):
-        before = origin[subject]
+    for subject in range(len(since)):
+        before = since[subject]
         live = first_live(scale, delay, before)
         for row in range(offsets[subject], offsets[subject + 1]):
             result[row] = live
@@ -157,7 +144,7 @@ def _follow_states(
     settings = zip(wiring.event.tolist(), wiring.scale, wiring.delay, strict=True)
     for slot, (own, scale, delay) in enumerate(settings):
         on = np.append(wiring.runs[:, slot], False)[state]
-        live = _walk_clock(rows.offsets, rows.stop, event, on, entry.origin, own, scale, delay)
+        live = _walk_clock(rows.offsets, rows.stop, event, on, entry.since(slot), own, scale, delay)
         fired = on & (event == own)
         can_fire |= fired & is_live(rows.stop, live) if delay else fired
         begins = new_subject | changes(on) | changes(live) | np.roll(fired, 1)
@@ -181,7 +168,9 @@ def _check_states(
     recorded = recorded_states(wiring, data)
     known = (state != LOST) & ~wiring.absorbing[state]
     if recorded is not None:
-        differs = known & (recorded != state)
+        # The one row of a subject who is never at risk may precede its index event.
+        never_at_risk = (rows.stop[rows.last] == rows.start[rows.first])[rows.subject]
+        differs = known & (recorded != state) & ~never_at_risk
         so_far = np.cumsum(differs)
         so_far -= (so_far - differs)[rows.first][rows.subject]
         known &= so_far == 0
@@ -248,8 +237,10 @@ def _follow_rules(
     assert wiring.rules is not None
     closed: list[tuple[int, int, int, Setting]] = []
     running: dict[int, tuple[int, Setting]] = {}
+    renewals: list[tuple[int, int]] = []
     state, (over, idle) = np.zeros(len(rows), np.int32), np.zeros((2, len(rows)), bool)
-    final, ended, row = np.zeros_like(entry.state), np.zeros(len(data.subjects), bool), 0
+    final, ended = np.zeros_like(entry.state), np.zeros(len(data.subjects), bool)
+    row = end = 0
 
     def on_change(slot: int, setting: Setting | None) -> None:
         first, old = running.pop(slot, (row, None))
@@ -257,6 +248,8 @@ def _follow_rules(
             closed.append((slot, first, row - 1, old))
         if setting:
             running[slot] = row, setting
+            if setting.renews and row < end:
+                renewals.append((slot, row))
 
     for subject, label in enumerate(data.subjects.tolist()):
         row, end = rows.offsets[subject : subject + 2]
@@ -278,4 +271,6 @@ def _follow_rules(
     periods = Periods(*places.T, *times.T)
     _note_idle_clocks(wiring, data, event, periods, idle, problems)
     values = [period[3].values for period in closed]
-    return Replay(specification, data, entry, event, state, over, final, ended, periods, values)
+    return Replay(
+        specification, data, entry, event, state, over, final, ended, periods, values, renewals
+    )

@@ -54,11 +54,15 @@ class Rules:
 
 
 class Setting(NamedTuple):
-    """A running clock: when its age is 0, when its dead time ends, and what its hazard reads."""
+    """A running clock: when its age is 0, when its dead time ends, and what its hazard reads.
+
+    It `renews` if its age was given, which replaces any virtual age.
+    """
 
     zero: float
     live: float
     values: dict[str, Any]
+    renews: bool
 
 
 def _remedy(argument: str) -> str:
@@ -116,14 +120,14 @@ class Run:
         """The names of the clocks that are enabled."""
         return [self._names[slot] for slot in sorted(self._running)]
 
-    def enable(self, name: Any, age: float = 0, delay: float = 0, **values: Any) -> None:
+    def enable(self, name: Any, age: float | None = None, delay: float = 0, **values: Any) -> None:
         """Start or restart a clock.
 
         Parameters
         ----------
         name : str
-        age : float
-            Its age when the delay ends.
+        age : float, optional
+            Its age when the delay ends. By default 0, plus any `VirtualAge` that repairs left.
         delay : float
             A dead time, from now.
         **values
@@ -132,10 +136,11 @@ class Run:
         for key, value in (("age", age), ("delay", delay), *values.items()):
             if isinstance(value, Variable):
                 raise TypeError(f"run.enable got a model variable as {key}=. {_remedy(key)}")
+        renews, age = age is not None, 0 if age is None else age
         if not (0 <= age < math.inf and 0 <= delay < math.inf):
             raise ValueError(f"age and delay must be finite and not negative: {age} and {delay}.")
         slot, live = self._slot(name), self.time + delay
-        self._running[slot] = setting = Setting(live - age, live, values)
+        self._running[slot] = setting = Setting(live - age, live, values, renews)
         self._on_change(slot, setting)
 
     def disable(self, name: Any) -> None:

@@ -5,19 +5,17 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
-from pymc_recurrent.data import EventData
 from pymc_recurrent.data.cells import as_number
 from pymc_recurrent.data.problems import Problems
 from pymc_recurrent.data.rows import NO_EVENT, changes, ranks
 from pymc_recurrent.processes.columns import Columns, scalar_terms, stacked
-from pymc_recurrent.processes.process import Process
-from pymc_recurrent.processes.replay import Replay, is_live, replay
-from pymc_recurrent.processes.specification import specify
+from pymc_recurrent.processes.replay import Replay, is_live
 from pymc_recurrent.terms import Term
 
 HISTORY_KINDS = ("count", "last_time", "last_gap")
+ROUNDING = 64 * np.finfo(np.float64).eps
+"""The share of a time by which an age that is taken from it may be wrong."""
 
 
 class History:
@@ -69,6 +67,8 @@ class Spells:
     ----------
     terms : list of Term
         The scalar terms that the clock reads, other than time.
+    breaks : ndarray
+        The ages at which its hazard may jump.
     slot, period : ndarray of int
     row, last_row : ndarray of int
         The first and the last of the data's rows that a spell covers.
@@ -79,6 +79,7 @@ class Spells:
 
     history: History
     terms: list[Term]
+    breaks: np.ndarray
     slot: np.ndarray
     period: np.ndarray
     row: np.ndarray
@@ -94,7 +95,7 @@ class Spells:
     def __getitem__(self, index: np.ndarray) -> Self:
         if index.dtype == bool and index.all():
             return self
-        return replace(self, **{f.name: getattr(self, f.name)[index] for f in fields(self)[2:]})
+        return replace(self, **{f.name: getattr(self, f.name)[index] for f in fields(self)[3:]})
 
     @property
     def subject(self) -> np.ndarray:
@@ -113,8 +114,13 @@ class Spells:
 
     @property
     def age_out(self) -> np.ndarray:
-        """The age at the stop."""
-        return np.maximum(self.stop - self.zero, 0.0)
+        """The age at the stop. One that misses a break only through rounding is put on it."""
+        age = np.maximum(self.stop - self.zero, 0.0)
+        if not len(self.breaks):
+            return age
+        below = self.breaks[np.maximum(np.searchsorted(self.breaks, age) - 1, 0)]
+        rounding = ROUNDING * np.maximum(np.abs(self.stop), np.abs(self.zero))
+        return np.where(np.abs(age - below) <= rounding, below, age)
 
     @property
     def width(self) -> np.ndarray:
@@ -175,13 +181,24 @@ def cut_into_spells(history: History, clock_index: int, problems: Problems) -> S
     start = np.minimum(np.maximum(rows.start[row], live), stop)
     fired = (replayed.event[last_row] == wiring.event[slot]) & is_live(stop, live)
     spells = Spells(
-        history, terms, slot, period, row, last_row, start, stop, periods.zero[period], fired
+        history,
+        terms,
+        np.array(clock.hazard.breaks),
+        slot,
+        period,
+        row,
+        last_row,
+        start,
+        stop,
+        periods.zero[period],
+        fired,
     )
     spells = spells[(stop > start) | fired]
     if exciting[0] >= 0:
         latest = spells.latest_exciting()
         since = np.append(rows.stop[history.event_rows], 0.0)[latest]
-        spells = replace(spells, zero=np.where(latest < 0, spells.start, since))
+        entered = rows.start[rows.first][spells.subject]
+        spells = replace(spells, zero=np.where(latest < 0, entered, since))
     for term in read:
         history.columns.check(term, spells.value(term), spells.row, problems)
     return spells
@@ -194,49 +211,3 @@ def all_spells(replayed: Replay) -> list[Spells]:
     result = [cut_into_spells(history, clock, problems) for clock in clocks]
     problems.raise_if_any()
     return result
-
-
-def _heading(term: Term) -> str:
-    if term.kind == "count" and term.label:
-        return f"count_{term.label}"
-    return {"col": term.label, "index": f"index_{term.label}"}.get(term.kind, term.kind)
-
-
-def spells(process: Process, data: EventData) -> pd.DataFrame:
-    """Show the spells that the likelihood sums over, for auditing a model by eye.
-
-    Parameters
-    ----------
-    process : Process
-    data : EventData
-
-    Returns
-    -------
-    pandas.DataFrame
-        Columns ``subject``, ``clock`` (its event), ``start``, ``stop``, ``age_in``, ``age_out`` and
-        ``fired``, any ``state``, and the terms that each clock reads. Ages leave out the part of
-        a `VirtualAge` that depends on q.
-
-    Examples
-    --------
-    >>> pr.spells(pr.GapTime(pr.Weibull(2, 4)), pr.EventData.from_times([2, 5], end=6))
-       subject  clock  start  stop  age_in  age_out  fired
-    0        0  event    0.0   2.0     0.0      2.0   True
-    1        0  event    2.0   5.0     0.0      3.0   True
-    2        0  event    5.0   6.0     0.0      1.0  False
-    """
-    specification = specify(process, data)[0]
-    wiring, frames = replace(specification.wiring, true_ages=True), []
-    replayed = replay(replace(specification, wiring=wiring), data)
-    for own in all_spells(replayed):
-        table = {"subject": data.subjects[own.subject], "clock": np.array(wiring.events)[own.event]}
-        table |= {
-            name: getattr(own, name) for name in ("start", "stop", "age_in", "age_out", "fired")
-        }
-        if wiring.states:
-            table["state"] = np.array(wiring.states)[replayed.state[own.row]]
-        for term in own.terms:
-            name = _heading(term)
-            table[f"{name}_covariate" if name in table else name] = own.value(term)
-        frames.append(pd.DataFrame(table, index=own.row))
-    return pd.concat(frames).sort_index(kind="stable").reset_index(drop=True)

@@ -1,6 +1,7 @@
 """A process's structure as arrays, which the replay and the simulator both follow."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numba
@@ -9,7 +10,6 @@ from scipy.sparse.csgraph import shortest_path
 
 from pymc_recurrent.data.cells import name_key
 from pymc_recurrent.data.table import UNNAMED_EVENT
-from pymc_recurrent.hazards import Excitation
 from pymc_recurrent.processes.clock import Clock
 from pymc_recurrent.processes.rules import Rules
 
@@ -18,8 +18,8 @@ ENABLED, GAP, CALENDAR, ACCUMULATED = range(4)
 
 def scale_of(clock: Clock, true_ages: bool = False) -> int:
     """Say how a clock restarts. One whose hazard ignores its own age need never do so."""
-    ageless = clock.hazard.ageless and not (clock.delay or true_ages)
-    if ageless or isinstance(clock.hazard, Excitation):
+    ignores_age = clock.excitation or (clock.hazard.ageless and not true_ages)
+    if ignores_age and not clock.delay:
         return CALENDAR
     scales = {"enabled": ENABLED, "gap": GAP, "calendar": CALENDAR}
     return scales.get(str(clock.time_scale), ACCUMULATED)
@@ -93,7 +93,7 @@ class Wiring:
         """Rules run the clocks. A user's `Rules` may define its own truth value, so ask this."""
         return self.rules is not None
 
-    @property
+    @cached_property
     def scale(self) -> np.ndarray:
         """How each slot restarts."""
         return np.array([scale_of(clock, self.true_ages) for clock in self.clocks])[self.clock]
@@ -108,13 +108,21 @@ class Wiring:
         """Mark the states in which nothing can happen."""
         return (self.target < 0).all(1)
 
-    def irreversible(self) -> np.ndarray:
-        """Mark, by state and slot, the moves after which the subject cannot return."""
-        source, event = np.nonzero(self.target >= 0)
+    def reachable(self, allowed: Any = True) -> np.ndarray:
+        """Mark, for each state, itself and those that the `allowed` events can lead to."""
+        source, event = np.nonzero((self.target >= 0) & allowed)
         moves = np.zeros((len(self.target),) * 2)
         moves[source, self.target[source, event]] = 1
-        here = np.arange(len(moves))[:, None]
-        return self.runs & np.isinf(shortest_path(moves))[self.target[:, self.event], here]
+        return np.isfinite(shortest_path(moves))
+
+    def can_run(self) -> np.ndarray:
+        """Mark, by state, the slots that run in it or can run later."""
+        return self.reachable() @ self.runs
+
+    def irreversible(self) -> np.ndarray:
+        """Mark, by state and slot, the moves after which the subject cannot return."""
+        here = np.arange(len(self.target))[:, None]
+        return self.runs & ~self.reachable()[self.target[:, self.event], here]
 
     def match_events(self, names: tuple[str, ...]) -> np.ndarray:
         """Find the data's events among these. Events marked only as true match a sole one."""

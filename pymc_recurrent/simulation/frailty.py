@@ -1,14 +1,13 @@
 """Draw frailties, from their law or given what is known of each subject."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from pymc_recurrent.ops.frailty_posterior import draw_standardised
 from pymc_recurrent.processes import GammaFrailty
 from pymc_recurrent.processes.columns import Columns
-from pymc_recurrent.processes.entry import before_entry, selects_on_survival
+from pymc_recurrent.processes.selection import before_entry, selects_on_survival
 from pymc_recurrent.simulation import interpreter as vm
 from pymc_recurrent.simulation.simulator import Simulator
 from pymc_recurrent.simulation.timeline import Timeline
@@ -27,11 +26,8 @@ class Frailties:
         self._own, power = Simulator(timeline), specification.power
         self._evidence = [self._own] if (timeline.split > data.rows.first).any() else []
         if selects_on_survival(specification, data):
-            escaped, earlier = before_entry(specification, data)
-            before = replace(
-                timeline.with_rows(earlier.rows, open_rows=False), specification=escaped
-            )
-            self._evidence.append(Simulator(before))
+            earlier = before_entry(specification, data, timeline.entry)
+            self._evidence.append(Simulator(Timeline.observed(*earlier)))
         self._powers = np.arange(len(self._frailty.powers))
         self._by_power = power[specification.wiring.event, None] == self._powers
         self._counts = specification.frail_counts(data.rows, data.rows.event)

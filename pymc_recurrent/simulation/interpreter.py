@@ -26,7 +26,7 @@ AGE, TIME, OFFSET, EXPOSURE, LEVEL, OWN_COUNT, LAST_TIME, LAST_GAP, GUESS, FAILE
 )
 """Fixed registers. The count of each event starts at `COUNTS`, and the data's terms follow."""
 
-RATIO, WAIT, INTEGRAL, LOG_HAZARD, SWITCH, ROUGHNESS, CARRY = range(7)
+RATIO, WAIT, INTEGRAL, LOG_HAZARD, SWITCH, ROUGHNESS, AT_ENTRY, CARRY = range(8)
 """A clock's sections of code. `program` says what each computes."""
 
 FOREIGN, BEGIN, FIRE, SAVE, RESTORE = range(5)

@@ -12,8 +12,9 @@ from pymc_recurrent.data import EventData
 from pymc_recurrent.data.problems import listing
 from pymc_recurrent.data.rows import NO_EVENT
 from pymc_recurrent.processes import Process
-from pymc_recurrent.processes.replay import replay, walk_states
+from pymc_recurrent.processes.replay import replay
 from pymc_recurrent.processes.specification import specify
+from pymc_recurrent.processes.states import walk_states
 from pymc_recurrent.simulation.frailty import Frailties
 from pymc_recurrent.simulation.kernel import CEILING
 from pymc_recurrent.simulation.plan import Output, Plan

@@ -33,7 +33,7 @@ def _sections(clock: Clock, age: Any, offset: Any, exposure: Any) -> dict[int, A
     `RATIO` is the hazard ratio, or NaN for invalid parameters. `LOG_HAZARD` and `INTEGRAL` leave
     that ratio out, and `WAIT` is the offset at which the integral reaches `exposure`. `SWITCH` is
     the distance to the next jump in a hazard that needs quadrature, and `ROUGHNESS` the signal of
-    its narrow features. `CARRY` is q, or the decay.
+    its narrow features. `CARRY` is q, or the decay, and `AT_ENTRY` what a late entrant brings.
     """
     hazard, log_hr = clock.hazard, clock["log_hr"]
     valid, log_hazard = hazard.checked()[1], hazard.log_hazard(age + offset)
@@ -58,6 +58,8 @@ def _sections(clock: Clock, age: Any, offset: Any, exposure: Any) -> dict[int, A
         sections[vm.CARRY] = hazard["decay"]
     elif clock.virtual_age:
         sections[vm.CARRY] = pt.switch(clock.virtual_age["q"] >= 0, clock.virtual_age["q"], np.nan)
+    if clock.at_entry is not None:
+        sections[vm.AT_ENTRY] = pt.switch(clock.at_entry >= 0, clock.at_entry, np.nan)
     return sections | {vm.LOG_HAZARD: log_hazard}
 
 

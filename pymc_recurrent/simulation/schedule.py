@@ -5,7 +5,7 @@ import numpy as np
 from pymc_recurrent.data import EventData
 from pymc_recurrent.data.problems import Problems
 from pymc_recurrent.processes.columns import Columns, scalar_terms
-from pymc_recurrent.processes.entry import Entry
+from pymc_recurrent.processes.entry_state import Entry
 from pymc_recurrent.processes.specification import Specification
 from pymc_recurrent.simulation.stepping import Schedule
 from pymc_recurrent.terms import terms_in
@@ -27,7 +27,8 @@ def schedule_of(
             columns.check(term, columns[term][needed], needed, problems)
         values[:, i] = np.where((columns[term] < 0) & (term.kind == "index"), np.nan, columns[term])
     problems.raise_if_any()
-    whole = (rows.offsets, split, rows.event, entry.state, entry.counts)
-    offsets, split, event, state, counts = (np.array(x, np.int64) for x in whole)
-    start, stop, origin = map(np.array, (rows.start, rows.stop, entry.origin))
-    return Schedule(offsets, split, start, stop, event, values, state, origin, counts)
+    offsets, split, event = (np.array(x, np.int64) for x in (rows.offsets, split, rows.event))
+    at_entry = (np.array(x, np.int64 if x.dtype.kind == "i" else None, order="C") for x in entry)
+    return Schedule(
+        offsets, split, np.array(rows.start), np.array(rows.stop), event, values, *at_entry
+    )

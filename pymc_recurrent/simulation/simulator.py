@@ -144,6 +144,8 @@ class Simulator:
         memory[stepping.ON] = setting is not None
         if setting:
             memory[stepping.ZERO], memory[stepping.LIVE] = setting.zero, setting.live
+            if setting.renews and self.clocks.settings[slot, stepping.REPAIR]:
+                memory[stepping.CARRIED] = 0
             for i, term in enumerate(self._terms):
                 reads = term in self._reads[self.specification.wiring.clock[slot]]
                 memory[stepping.VALUES + i] = (

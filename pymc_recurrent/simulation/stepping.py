@@ -11,6 +11,7 @@ from pymc_recurrent.simulation.interpreter import (
     Engine,
     call_back,
     compiled,
+    has,
     inlined,
     load_row,
     run,
@@ -35,7 +36,10 @@ class Clocks(NamedTuple):
 
 
 class Schedule(NamedTuple):
-    """The rows of each subject. Those before `split` are observed, and the rest are open."""
+    """The rows of each subject. Those before `split` are observed, and the rest are open.
+
+    The arrays from `state` on are those of `Entry`.
+    """
 
     offsets: np.ndarray
     split: np.ndarray
@@ -46,22 +50,49 @@ class Schedule(NamedTuple):
     state: np.ndarray
     origin: np.ndarray
     counts: np.ndarray
+    index_event: np.ndarray
+    has_past: np.ndarray
+    from_zero: np.ndarray
+    repaired: np.ndarray
+
+
+@compiled
+def _brought(engine: Engine, clocks: Clocks, schedule: Schedule, subject: int, slot: int) -> float:
+    """Give the virtual age or the level of excitation with which a subject enters."""
+    clock, by = clocks.settings[slot, CLOCK], clocks.settings[slot, EXCITED_BY]
+    value = 1.0 if by >= 0 and by == schedule.index_event[subject] else 0.0
+    if schedule.has_past[subject]:
+        load_row(engine, schedule.values, schedule.offsets[subject])
+        if schedule.repaired[subject, slot]:
+            value += run(engine, clock, vm.CARRY) * schedule.origin[subject]
+        elif has(engine, clock, vm.AT_ENTRY):
+            value += run(engine, clock, vm.AT_ENTRY)
+    return value
 
 
 @inlined
 def enter(engine: Engine, clocks: Clocks, schedule: Schedule, subject: int) -> int:
     """Set the clocks for a subject's entry, and give its state."""
     r, memory = engine.registers, clocks.memory
-    state, origin = schedule.state[subject], schedule.origin[subject]
+    state, origin, first = (
+        schedule.state[subject],
+        schedule.origin[subject],
+        schedule.offsets[subject],
+    )
     r[vm.LAST_TIME], r[vm.LAST_GAP] = origin, 0.0
     for event in range(schedule.counts.shape[1]):
         r[vm.COUNTS + event] = schedule.counts[subject, event]
     for slot in range(len(memory)):
-        scale = clocks.settings[slot, SCALE]
+        scale, since = (
+            clocks.settings[slot, SCALE],
+            origin * (1 - schedule.from_zero[subject, slot]),
+        )
         memory[slot, ON] = clocks.runs[state, slot] and not clocks.ruled
-        memory[slot, LIVE] = live = first_live(scale, memory[slot, DELAY], origin)
+        memory[slot, LIVE] = live = first_live(scale, memory[slot, DELAY], since)
         memory[slot, ZERO] = 0.0 if scale == CALENDAR else live
-        memory[slot, CARRIED], memory[slot, EXCITED_AT] = 0.0, origin
+        memory[slot, CARRIED], memory[slot, EXCITED_AT] = 0.0, schedule.start[first]
+        if clocks.settings[slot, REPAIR] or clocks.settings[slot, EXCITED_BY] >= 0:
+            memory[slot, CARRIED] = _brought(engine, clocks, schedule, subject, slot)
     return call_back(engine.callback, vm.BEGIN, subject, origin) if clocks.ruled else state
 
 

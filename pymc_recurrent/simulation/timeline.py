@@ -5,16 +5,16 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.sparse.csgraph import shortest_path
 
 from pymc_recurrent.data import EventData
 from pymc_recurrent.data.problems import Problems
 from pymc_recurrent.data.rows import NO_EVENT, Rows, changes
 from pymc_recurrent.processes.columns import Columns, scalar_terms
-from pymc_recurrent.processes.entry import Entry, entry_of
-from pymc_recurrent.processes.replay import replay, walk_states
+from pymc_recurrent.processes.entry import entry_of
+from pymc_recurrent.processes.entry_state import Entry
+from pymc_recurrent.processes.replay import replay
 from pymc_recurrent.processes.specification import Specification
-from pymc_recurrent.processes.wiring import Wiring
+from pymc_recurrent.processes.states import walk_states
 from pymc_recurrent.simulation.follow_up import planned_ends
 from pymc_recurrent.simulation.schedule import schedule_of
 from pymc_recurrent.simulation.stepping import Schedule
@@ -89,7 +89,8 @@ class Timeline:
             prior_events={},
         )
         data = replace(data, rows=rows, states=specification.wiring.states, enrolment=enrolment)
-        return cls._of(specification, data, rows, entry_of(specification, data))
+        entry = entry_of(specification, data)._replace(has_past=np.zeros(len(state), bool))
+        return cls._of(specification, data, rows, entry)
 
     def extended(self, horizon: float) -> Self:
         """Open the `horizon` after each subject's last row."""
@@ -196,20 +197,7 @@ class Timeline:
         for term, lacking in self._lacking().items():
             if lacking[rows].any():
                 reads = np.array([term in scalar_terms(clock.terms) for clock in wiring.clocks])
-                needed = (can_run(wiring) & reads[wiring.clock]).any(1)[self.state]
+                needed = (wiring.can_run() & reads[wiring.clock]).any(1)[self.state]
                 own = rows[needed[self.data.rows.subject[rows]]]
                 columns.check(term, columns[term][own], own, problems)
         problems.raise_if_any()
-
-
-def reachable(wiring: Wiring) -> np.ndarray:
-    """Mark, for each state, those that a subject in it can be in later, itself included."""
-    source, event = np.nonzero(wiring.target >= 0)
-    moves = np.zeros((len(wiring.target),) * 2)
-    moves[source, wiring.target[source, event]] = 1
-    return np.isfinite(shortest_path(moves))
-
-
-def can_run(wiring: Wiring) -> np.ndarray:
-    """Mark, by state, the slots that run in it or can run later."""
-    return reachable(wiring) @ wiring.runs

@@ -1,0 +1,38 @@
+"""How each subject stands at entry."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Entry(NamedTuple):
+    """Arrays by subject, and some also by event or by slot.
+
+    Attributes
+    ----------
+    state : ndarray of int
+    origin : ndarray of float
+        The time of the latest event, or of the clocks' start.
+    counts : ndarray of int
+        By event. They include any index event.
+    index_event : ndarray of int
+        The event at entry, or -1.
+    has_past : ndarray of bool
+        Events may have happened before entry, so a clock's ``at_entry`` applies.
+    from_zero : ndarray of bool
+        By slot: it has run since time 0, and not since `origin`.
+    repaired : ndarray of bool
+        By slot: its virtual age is q times `origin`.
+    """
+
+    state: np.ndarray
+    origin: np.ndarray
+    counts: np.ndarray
+    index_event: np.ndarray
+    has_past: np.ndarray
+    from_zero: np.ndarray
+    repaired: np.ndarray
+
+    def since(self, slot: int) -> np.ndarray:
+        """Give when each subject's clock in a slot last restarted."""
+        return np.where(self.from_zero[:, slot], 0.0, self.origin)

@@ -1,0 +1,182 @@
+"""What the clocks remember of events before entry: derive it, or refuse the data."""
+
+import numpy as np
+from pytensor.graph import Constant
+
+from pymc_recurrent.data import EventData
+from pymc_recurrent.data.problems import Problems
+from pymc_recurrent.processes.entry_state import Entry
+from pymc_recurrent.processes.past import Past
+from pymc_recurrent.processes.specification import Specification
+from pymc_recurrent.processes.wiring import ACCUMULATED, CALENDAR
+from pymc_recurrent.terms import ROW_KINDS, terms_in
+
+
+class _Unseen:
+    """Works out what the clocks of subjects with a past remember, and notes what is unknown."""
+
+    def __init__(
+        self, specification: Specification, data: EventData, entry: Entry, is_given: np.ndarray
+    ) -> None:
+        self.specification, self.wiring, self.entry = specification, specification.wiring, entry
+        self.start, self.restarted = data.rows.start[data.rows.first], data.enrolment.restarted
+        self.timeless = np.isnan(data.enrolment.last_event)
+        self.index = entry.index_event[:, None] == np.arange(len(is_given))
+        # How many of each event came before entry: 0, 1, or 2 for more or an unknown number.
+        before = entry.counts - self.index
+        self.before = np.where(is_given, np.minimum(before, 2), 2 * ~self.restarted[:, None])
+        self.needs_origin = np.zeros(len(self.start), bool)
+        self.unknown = {
+            name: np.full(len(self.start), -1) for name in ("age", "wear", "level", "gap", "count")
+        }
+        self.is_given = is_given
+
+    def work_out(self) -> None:
+        """Fill in the entry's arrays by slot, for each kind of subject in turn."""
+        entry, who = self.entry, np.flatnonzero(self.entry.has_past)
+        keys = np.column_stack([entry.state, entry.index_event, self.before])[who]
+        kinds, kind = np.unique(keys, axis=0, return_inverse=True)
+        for k, (state, latest, *before) in enumerate(kinds):
+            allowed = (np.array(before) > 0) | (np.arange(len(before)) == latest)
+            past, own = Past.of(self.wiring, state, allowed, latest), who[kind == k]
+            if not self.wiring.ruled:
+                dated = (entry.origin[own] != 0) | self.timeless[own]
+                self._ages(past, own[dated & ~self.restarted[own]])
+            self._memories(past, own)
+            self._terms(past, own[~self.restarted[own] & ~self.timeless[own]])
+
+    def _ages(self, past: Past, own: np.ndarray) -> None:
+        wiring, entry = self.wiring, self.entry
+        later = wiring.can_run()[past.state]
+        read = np.array([not c.hazard.ageless and c.excitation is None for c in wiring.clocks])
+        for slot, (scale, delay) in enumerate(zip(wiring.scale, wiring.delay, strict=True)):
+            if past.never_restarted(slot):
+                entry.from_zero[own, slot] = True
+                continue
+            runs = later[slot] if scale == ACCUMULATED else wiring.runs[past.state, slot]
+            aged = scale != CALENDAR and read[wiring.clock[slot]]
+            if not runs or not (aged or delay):
+                continue
+            self.needs_origin[own] |= wiring.runs[past.state, slot] or not past.restarted_last(slot)
+            if not past.restarted_last(slot):
+                # If only a dead time hangs on it, it is enough that it was over by entry.
+                paused = scale == ACCUMULATED and not past.always_ran(slot)
+                matters = aged | paused | (entry.origin[own] + delay > self.start[own])
+                self.unknown["age"][own[matters & ~self.timeless[own]]] = slot
+
+    def _terms(self, past: Past, own: np.ndarray) -> None:
+        """Note the terms that the event at `last_event` bears on, in a way that is not given."""
+        wiring, latest = self.wiring, np.unique(past.event[past.last])
+        own = own[self.entry.origin[own] != 0]
+        for index, clock in enumerate(wiring.clocks if len(latest) else ()):
+            slot = int(np.argmax(wiring.clock == index))
+            for term in clock.terms:
+                if term.kind == "last_gap":
+                    self.unknown["gap"][own] = slot
+                elif term.kind == "count" and len(latest) == 1 and not self.is_given[latest[0]]:
+                    named = term.label and self.specification.event_named(term.label)
+                    if latest[0] == (wiring.event[slot] if term.label is None else named):
+                        self.unknown["count"][own[self.entry.index_event[own] < 0]] = slot
+
+    def _memories(self, past: Past, own: np.ndarray) -> None:
+        wiring, exciting = self.wiring, self.specification.exciting()
+        later = wiring.can_run()[past.state]
+        remembers = [c.at_entry is None and (c.virtual_age or c.excitation) for c in wiring.clocks]
+        for slot in np.flatnonzero(
+            np.array(list(map(bool, remembers)))[wiring.clock] & later
+        ).tolist():
+            event = wiring.event[slot] if exciting[slot] < 0 else exciting[slot]
+            counted = self.entry.counts[own, event] > self.index[own, event]
+            possible = counted | (event in past.event) & (self.before[own, event] > 0)
+            if exciting[slot] >= 0:
+                self.unknown["level"][own[possible]] = slot
+            else:
+                self._wear(past, own[possible | self.index[own, event]], slot)
+
+    def _wear(self, past: Past, own: np.ndarray, slot: int) -> None:
+        """Take a virtual age from the time of the last repair, where that fixes it."""
+        wiring, event = self.wiring, self.wiring.event[slot]
+        repair = wiring.clocks[wiring.clock[slot]].virtual_age
+        assert repair is not None
+        q = repair["q"].data if isinstance(repair["q"], Constant) else None
+        if q == 0:
+            return
+        steady = all(term.kind in ROW_KINDS for term in terms_in([repair["q"]]))
+        ran = past.always_ran(slot) and not wiring.delay[slot] and not wiring.ruled
+        once = self.before[own, event] + self.index[own, event] == 1
+        known = (once | (repair.kind == 1) | (q == 1)) & (self.entry.origin[own] > 0)
+        known &= ~self.restarted[own] & (steady and ran and past.fires(slot)[past.last].all())
+        self.entry.repaired[own[known], slot] = True
+        self.unknown["wear"][own[~known & ~(self.timeless & self.needs_origin)[own]]] = slot
+
+
+def _refuse_unknown(unseen: _Unseen, data: EventData) -> None:
+    wiring, start, problems = unseen.wiring, unseen.start, Problems(data.subjects)
+    remembers = any(t.kind.startswith("last_") for clock in wiring.clocks for t in clock.terms)
+    at_risk = data.rows.stop[data.rows.last] > start
+
+    def clock(what: str, i: int) -> str:
+        return repr(wiring.events[wiring.event[unseen.unknown[what][i]]])
+
+    problems.add(
+        "late entry without last_event",
+        unseen.timeless & (unseen.needs_origin | remembers | wiring.ruled) & at_risk,
+        None,
+        lambda i: f"enters at time {start[i]}, and the age of its clocks then is not known",
+        "When reading the data, pass last_event=0 if they have run since time 0 with no event, "
+        'last_event="start" if they all start afresh at entry, or a column with the time.',
+    )
+    problems.add(
+        "unknown age at entry",
+        (unseen.unknown["age"] >= 0) & at_risk,
+        None,
+        lambda i: (
+            f"had its last event at time {unseen.entry.origin[i]}, but that does not say when its "
+            f"clock of {clock('age', i)} last restarted"
+        ),
+        "Rule out events that it never had, with prior_events={event: 0}. Or give that Clock "
+        'time_scale="calendar" or "gap", or pass last_event="start" if all clocks start afresh.',
+    )
+    problems.add(
+        "unknown count at entry",
+        (unseen.unknown["count"] >= 0) & at_risk,
+        None,
+        lambda i: f"had an event at time {unseen.entry.origin[i]}, but no count of such events",
+        "The model reads pr.count(), so pass prior_events= when reading the data.",
+    )
+    problems.add(
+        "unknown gap at entry",
+        (unseen.unknown["gap"] >= 0) & at_risk,
+        None,
+        lambda i: f"had an event at time {unseen.entry.origin[i]}, after a gap of unknown length",
+        "The model reads pr.last_gap(). Start its rows before that event, or pass "
+        'last_event="start" to treat it as new at entry.',
+    )
+    problems.add(
+        "unknown virtual age at entry",
+        (unseen.unknown["wear"] >= 0) & at_risk,
+        None,
+        lambda i: f"has a virtual age of {clock('wear', i)} that depends on repairs before entry",
+        "Give it as VirtualAge(..., at_entry=), which takes a number, a column or a variable.",
+    )
+    problems.add(
+        "excitation from before entry",
+        (unseen.unknown["level"] >= 0) & at_risk,
+        None,
+        lambda i: (
+            ("has prior events" if unseen.entry.counts[i].any() else f"enters at time {start[i]}")
+            + f", and the excitation of {clock('level', i)} from before entry is not known"
+        ),
+        "Pass last_event=0 if it had no event. Otherwise give Hawkes or Excitation at_entry=0 to "
+        "ignore earlier events, or a column or a variable with what is left of them, in jumps.",
+    )
+    problems.raise_if_any()
+
+
+def account_for_the_past(
+    specification: Specification, data: EventData, entry: Entry, is_given: np.ndarray
+) -> None:
+    """Fill in an entry's arrays by slot. `is_given` marks the events whose count at entry is."""
+    unseen = _Unseen(specification, data, entry, is_given)
+    unseen.work_out()
+    _refuse_unknown(unseen, data)
