@@ -6,10 +6,9 @@ from typing import Any, Unpack
 import numpy as np
 import xarray as xr
 
-from pymc_recurrent.data import EventData
 from pymc_recurrent.data.rows import NO_EVENT
 from pymc_recurrent.data.times import as_times
-from pymc_recurrent.nonparametric import aalen_johansen, nelson_aalen
+from pymc_recurrent.nonparametric.estimators import mean_counts, occupancy
 from pymc_recurrent.plots.canvas import Canvas, chosen_events, series_of, with_draws, with_unit
 from pymc_recurrent.posterior.curves import curve
 from pymc_recurrent.posterior.estimands import Estimands
@@ -20,19 +19,24 @@ from pymc_recurrent.processes.replay import replay
 POINTS, STEPS = 41, 400
 
 
-def _as_replayed(fit: Fit) -> tuple[EventData, dict[str, str]]:
-    """Give the data in the process's events and states, and the events that end a path."""
+def _estimate(
+    fit: Fit, counts: bool, times: np.ndarray, by: str | None
+) -> tuple[xr.Dataset, np.ndarray]:
+    """Estimate on the states that the likelihood sees, and mark the events that end a path."""
     replayed, wiring = replay(fit.specification, fit.data), fit.specification.wiring
-    rows = replace(fit.data.rows, event=replayed.event, state=replayed.state)
-    ending = (rows.event != NO_EVENT) & np.roll(replayed.over, -1)
-    ending[rows.last] = replayed.ended & (rows.event[rows.last] != NO_EVENT)
-    final = np.setdiff1d(rows.event[ending], rows.event[~ending])
-    # A closing row of no length shows where the last event led.
-    rows = rows[np.sort(np.append(np.arange(len(rows)), rows.last))]
-    last = rows.last
-    rows.start[last], rows.event[last], rows.state[last] = rows.stop[last], NO_EVENT, replayed.final
-    data = replace(fit.data, rows=rows, events=wiring.events, states=wiring.states)
-    return data, {wiring.events[event]: "" for event in final}
+    rows = replace(fit.data.rows, event=replayed.event)
+    data, after, ended = (
+        replace(fit.data, rows=rows, events=wiring.events),
+        np.roll(replayed.state, -1),
+        np.roll(replayed.over, -1),
+    )
+    after[rows.last], ended[rows.last] = replayed.final, replayed.ended
+    final = np.setdiff1d(rows.event[ended], np.append(rows.event[~ended], NO_EVENT))
+    if counts:
+        estimate = mean_counts(data, np.isin(rows.event, final), replayed.over, times, by)
+    else:
+        estimate = occupancy(data, wiring.states, replayed.state, after, times, by)
+    return estimate, np.isin(np.arange(len(wiring.events)), final)
 
 
 def _expected_estimate(
@@ -41,7 +45,7 @@ def _expected_estimate(
     times: np.ndarray,
     by: str | None,
     n_paths: int | None,
-    final: dict[str, str],
+    final: np.ndarray,
     observed: np.ndarray,
 ) -> np.ndarray | None:
     """Give what the model expects of the steps, or None if that is its curve."""
@@ -49,7 +53,7 @@ def _expected_estimate(
     if estimands.are_curves(counts):
         return None
     if counts:
-        return estimands.mean_counts(np.isin(fit.specification.wiring.events, list(final)), n_paths)
+        return estimands.mean_counts(final, n_paths)
     return estimands.occupancy(np.ascontiguousarray(observed[..., 0]))
 
 
@@ -82,11 +86,8 @@ def _plot_curve(
     reach = np.full(len(groups), np.inf)
     as_fitted = data is fit.fitted and since == 0 and state is None
     if as_fitted and labels and (rows.event != NO_EVENT).any():
-        replayed, final = _as_replayed(fit)
         at = np.append(0.0, fine)
-        estimate = (
-            nelson_aalen(replayed, at, by, final) if counts else aalen_johansen(replayed, at, by)
-        )
+        estimate, final = _estimate(fit, counts, at, by)
         observed = estimate["estimate"].values.reshape(len(groups), -1, len(at))
         within = np.union1d(times, last[(times[0] < last) & (last < times[-1])])
         draws = _expected_estimate(fit, name, within, by, n_paths, final, observed)

@@ -1,6 +1,6 @@
-"""Estimates that need no model, with standard errors robust to dependence within subjects."""
+"""The Nelson-Aalen and Aalen-Johansen estimators."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,13 +8,14 @@ import numba
 import numpy as np
 import xarray as xr
 
-from pymc_recurrent.data import DataError, EventData
-from pymc_recurrent.data.cells import name_key
-from pymc_recurrent.data.problems import Problems, suggestion
+from pymc_recurrent.data import EventData
 from pymc_recurrent.data.rows import NO_EVENT, Rows, changes
 from pymc_recurrent.data.times import as_times
-from pymc_recurrent.processes.multi_state import UNNAMED_STATE
-from pymc_recurrent.processes.wiring import find
+from pymc_recurrent.nonparametric.moves import (
+    moves_of,
+    refuse_events_after_the_end,
+    refuse_unknown_targets,
+)
 
 
 class _RiskSet:
@@ -64,15 +65,11 @@ def _by_group(
     return xr.Dataset(variables, {dim: np.asarray(values) for dim, values in coords.items()})
 
 
-def _named_events(data: EventData, names: Any) -> np.ndarray:
-    found = find(names, data.events)
-    for name in np.array(list(names))[found < 0].tolist():
-        raise DataError(f"The data have no event {name!r}. {suggestion(name, data.events)}")
-    return found
-
-
 def nelson_aalen(
-    data: EventData, times: Any, by: str | None = None, targets: Mapping[str, str] | None = None
+    data: EventData,
+    times: Any,
+    by: str | None = None,
+    targets: Mapping[str, str | None] | None = None,
 ) -> xr.Dataset:
     """Estimate the mean count of each event by each time, with Lawless and Nadeau's error.
 
@@ -83,9 +80,10 @@ def nelson_aalen(
     by : str, optional
         A column with one value for each subject.
     targets : dict, optional
-        The events that end a path, such as ``{"death": "dead"}``. Without it they censor the other
-        events, so the estimate describes subjects who survive. With it, the estimate is Ghosh and
-        Lin's marginal mean, which is what `mean_cumulative` gives.
+        The state that an event leads to, such as ``{"death": "dead"}``. One of those in which
+        nothing more happens ends a path. Without `targets`, such an event censors the others, so
+        the estimate describes subjects who survive. With it, the estimate is Ghosh and Lin's
+        marginal mean, which is what `mean_cumulative` gives.
 
     Returns
     -------
@@ -99,14 +97,23 @@ def nelson_aalen(
     >>> pr.nelson_aalen(seats, [300, 600])["estimate"].values.round(3)
     array([[0.463, 1.014]])
     """
-    rows, n, final = data.rows, len(data.subjects), _named_events(data, targets or ())
-    ends = np.isin(rows.event, final)
-    before = np.cumsum(ends) - ends
-    rows = rows[before == before[rows.first][rows.subject]]
+    moves = moves_of(data, targets or {})
+    final = moves.absorbing & moves.named
+    refuse_events_after_the_end(moves, one_must_end=True)
+    over = final | (moves.absorbing & ~moves.has(~moves.planned))
+    return mean_counts(data, np.append(final, False)[moves.target], over[moves.source], times, by)
+
+
+def mean_counts(
+    data: EventData, ending: np.ndarray, over: np.ndarray, times: Any, by: str | None
+) -> xr.Dataset:
+    """Compute `nelson_aalen`, given the rows that end a path and those that come after its end."""
+    # The column of states carries the first of those marks.
+    rows, n = replace(data.rows, state=ending)[~over], len(data.subjects)
 
     def estimator(rows: Rows, times: np.ndarray) -> np.ndarray:
         risk = _RiskSet(rows, np.unique(rows.stop[rows.event != NO_EVENT]))
-        ends, result = np.isin(rows.event, final), np.zeros((2, len(data.events), len(times)))
+        ends, result = rows.state, np.zeros((2, len(data.events), len(times)))
         staying = 1 - risk.rate(ends)
         alive = np.cumprod(np.append(1.0, staying))[:-1]
         for event, k in np.ndindex(result.shape[1:]):
@@ -122,41 +129,6 @@ def nelson_aalen(
     return _by_group(data, rows, times, by, {"event": data.events}, estimator)
 
 
-def _transitions(data: EventData, targets: Mapping[str, str]) -> tuple[Rows, list[str]]:
-    """Give the rows with each event's target state in place of the event, and the states."""
-    rows, states = data.rows, list(data.states or [UNNAMED_STATE])
-    source = np.maximum(rows.state, 0)
-    followed = (rows.event != NO_EVENT) & ~np.roll(changes(rows.subject), -1)
-    target = np.where(followed & bool(data.states), np.roll(source, -1), -1)
-    given = dict(zip(_named_events(data, targets).tolist(), targets.values(), strict=True))
-    for event, name in enumerate(data.events):
-        own = rows.event == event
-        seen, sources = np.unique(target[own & (target >= 0)]), np.unique(source[own])
-        prefix = f"{name_key(states[sources[0]])}_" if len(sources) == 1 else None
-        state = given.get(event)
-        if state is None and len(seen) == 1:
-            state = states[seen[0]]
-        elif state is None and not len(seen) and prefix and name_key(name).startswith(prefix):
-            state = name[len(prefix) :]
-        if state is not None:
-            states += [str(state)] * int(find([state], states)[0] < 0)
-            target[own & (target < 0)] = find([state], states)[0]
-        elif (own & followed).any() and (target == source)[own & (target >= 0)].all():
-            target[own] = source[own]
-    problems = Problems(data.subjects)
-    problems.add(
-        "unknown target",
-        (rows.event != NO_EVENT) & (target < 0),
-        rows.subject,
-        lambda i: (
-            f"ends on event {data.events[rows.event[i]]!r}, and no row shows where that leads"
-        ),
-        'Name its state, as in targets={"death": "dead"}.',
-    )
-    problems.raise_if_any()
-    return replace(rows, state=source, event=np.where(target == source, NO_EVENT, target)), states
-
-
 @numba.njit(cache=True)
 def _products(steps: np.ndarray) -> np.ndarray:
     """Give the product of the matrices from each position on, and the identity after the last."""
@@ -170,7 +142,10 @@ def _products(steps: np.ndarray) -> np.ndarray:
 
 
 def aalen_johansen(
-    data: EventData, times: Any, by: str | None = None, targets: Mapping[str, str] | None = None
+    data: EventData,
+    times: Any,
+    by: str | None = None,
+    targets: Mapping[str, str | None] | None = None,
 ) -> xr.Dataset:
     """Estimate the probability of each state, with the infinitesimal jackknife's standard error.
 
@@ -183,8 +158,9 @@ def aalen_johansen(
     by : str, optional
         A column with one value for each subject.
     targets : dict, optional
-        The state that an event leads to, such as ``{"death": "dead"}``. It is needed only where no
-        row ever follows the event, and its name is not ``"<source>_<target>"``.
+        The state that an event leads to, such as ``{"death": "dead"}``, or None if the subject
+        stays. With a column of states, it is needed only where no row ever follows the event, and
+        its name is not ``"<source>_<target>"``. Without one, subjects start in ``"at risk"``.
 
     Returns
     -------
@@ -197,8 +173,24 @@ def aalen_johansen(
     >>> pr.aalen_johansen(lungs, 5)["estimate"].sel(state="dead").values.round(3)
     array([0.433])
     """
-    (rows, states), n = _transitions(data, targets or {}), len(data.subjects)
-    size = len(states)
+    moves = moves_of(data, targets or {})
+    refuse_unknown_targets(moves)
+    refuse_events_after_the_end(moves, one_must_end=False)
+    return occupancy(data, moves.states, moves.source, moves.target, times, by)
+
+
+def occupancy(
+    data: EventData,
+    states: Sequence[str],
+    source: np.ndarray,
+    target: np.ndarray,
+    times: Any,
+    by: str | None,
+) -> xr.Dataset:
+    """Compute `aalen_johansen`, given the state during each row and the state after it."""
+    # Each event is replaced by the state that it leads to.
+    rows = replace(data.rows, state=source, event=np.where(target == source, NO_EVENT, target))
+    n, size = len(data.subjects), len(states)
 
     def estimator(rows: Rows, times: np.ndarray) -> np.ndarray:
         moments = np.unique(rows.stop[rows.event != NO_EVENT])
