@@ -162,6 +162,25 @@ def test_a_new_patient_gets_the_effect_of_its_own_centre(effect):
             pr.mean_cumulative(partial, 1, data=NEWCOMER, new_levels="sample")
 
 
+def test_paths_share_a_fresh_effect_only_if_they_share_its_variable():
+    with pm.Model(coords=CENTRES.coords("centre")):
+        site, other = (pm.Normal(name, dims="centre") for name in ("site", "other"))
+        for name, effect in [("a", site), ("b", site), ("c", other)]:
+            pr.RecurrentPath(name, pr.GapTime(rate(1), effect[pr.index("centre")]), data=CENTRES)
+        idata = posterior(
+            site=np.zeros((200, 2)),
+            other=np.zeros((200, 2)),
+            dims=dict.fromkeys(["site", "other"], ("centre",)),
+        )
+        options = {"data": pd.DataFrame({"centre": [7]}), "new_levels": "sample"}
+        a, b, c = (
+            np.log(pr.mean_cumulative(idata, 1, var_name=name, **options).values.ravel())
+            for name in "abc"
+        )
+    np.testing.assert_array_equal(a, b)
+    assert abs(np.corrcoef(a, c)[0, 1]) < 0.25
+
+
 def test_a_record_is_not_ignored_for_a_subject_whose_effect_is_drawn():
     new = times({"A": [], "B": np.arange(1, 51) / 51}, 1)
     with pm.Model(coords=CENTRES.coords()):

@@ -114,7 +114,10 @@ class Draws:
         now = self.observed.get(x, x).eval(mode=UNCOMPILED)
         for group in ("constant_data", "observed_data"):
             if group in self._idata.children and x.name in self._idata[group].data_vars:
-                then = self._aligned(x, self._idata[group].to_dataset()[x.name]).to_numpy()
+                try:
+                    then = self._aligned(x, self._idata[group].to_dataset()[x.name]).to_numpy()
+                except ValueError:  # Its labels have changed.
+                    return False
                 # A scalar may be stored with one dimension.
                 return np.array_equal(then.ravel(), np.ravel(now), equal_nan=True)
         return False

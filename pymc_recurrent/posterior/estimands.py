@@ -41,7 +41,9 @@ class Estimands:
         first, values = changes(rows.subject), np.nan_to_num(fit.timeline.schedule.values)
         if not np.where(first, rows.start == 0, rows.continues()).all():
             return False
-        if (values != values[rows.first][rows.subject]).any():
+        # A curve would also follow measurements from after the end of a record.
+        measured = fit.data.covariates.later is not None
+        if measured or (values != values[rows.first][rows.subject]).any():
             return False
         anew = start(fit, 0.0, None, float(self._times[-1]), None)
         same_entry = (

@@ -131,7 +131,7 @@ class Fit:
         values = list(self._evaluate(*(array[draw, ...] for array in self._arrays)))
         for effects in self._new_levels.effects if self._new_levels else ():
             # A new label has the same effect in every path that shares it.
-            rng = np.random.default_rng([self._seed, _digest(effects.dim, effects.labels), draw])
+            rng = np.random.default_rng([self._seed, _digest(effects.names, effects.labels), draw])
             effects.append_to(values, draw, rng)
         return values
 

@@ -41,6 +41,7 @@ class FreshEffects:
         along = [x for x in model.free_RVs if x in behind and dim in dims.get(x.name, ())]
         if any(set(along).isdisjoint(ancestors([table])) for table in tables):
             raise _cannot(dim, "its labels index something that is not a random effect")
+        self.names = [x.name for x in along]
         self._own_axes = [dims[x.name].index(dim) for x in along]
         varying = dependents(model.deterministics, along.__contains__) - set(model.free_RVs)
         fixed = [x for x in draws.stored if x in behind - varying and x not in along]

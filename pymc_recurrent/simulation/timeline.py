@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -172,7 +172,7 @@ class Timeline:
         data, rows = self.data, self.data.rows
         own = rows[np.isin(rows.subject, kept)]
         own = replace(own, subject=np.searchsorted(kept, own.subject).astype(rows.subject.dtype))
-        known = {
+        known: dict[str, Any] = {
             name: {key: y[kept] for key, y in x.items()} if isinstance(x, dict) else x[kept]
             for name, x in vars(data.enrolment).items()
         }
