@@ -127,12 +127,12 @@ def _gather(x: Any, x_is_lifted: bool, indices: list[Any], lifted: Mapping[Any, 
     arrays, inside = [pt.as_tensor_variable(indices[axis]) for axis in taken], []
     for axis, index in enumerate(arrays):
         # One that moves with the parameters cannot be checked beforehand, and JAX would clamp it.
-        if axis >= x_is_lifted and _is_learned(index):
+        if axis >= x_is_lifted and x.dtype != "bool" and _is_learned(index):
             inside.append((index >= -x.shape[axis]) & (index < x.shape[axis]))
-            arrays[axis] = pt.switch(inside[-1], index, 0)
+            arrays[axis] = pt.switch(inside[-1], index, 0).astype("int64")
     x = _take(x, *arrays) if len(arrays) == 1 else x[tuple(arrays)]
     for valid in inside:
-        x = pt.switch(pt.shape_padright(valid, x.ndim - valid.ndim), x, np.nan)
+        x = pt.switch(pt.shape_padright(valid, x.ndim - valid.ndim), x, np.float64("nan"))
     return x
 
 

@@ -251,10 +251,18 @@ def test_an_index_out_of_range_is_never_clamped():
     by_time = effects[(pr.time() // 1.2).astype(int)]
     with pytest.raises(pr.DataError, match="index into only 2"):
         loglik(pr.GapTime(pr.Exponential(rate=1), by_time), data)
-    shift = pt.dscalar()
-    process = pr.GapTime(pr.Exponential(rate=1), effects[(pr.count() + shift).astype(int)])
+    shift, order = pt.dscalar(), pt.constant([0, 1])
+    process = pr.GapTime(pr.Exponential(rate=1), effects[order[(pr.count() + shift).astype(int)]])
     f = pytensor.function([shift], pr.path_loglikelihood(process, data), mode="JAX")
     assert [f(1.0)[0], f(2.0)[0]] == pytest.approx([-3 * np.e, -np.inf])
+
+
+def test_a_learned_number_to_the_power_of_a_condition():
+    base = pt.dscalar()
+    process = pr.GapTime(pr.Exponential(rate=base ** (pr.col("x") > base)))
+    assert pr.path_loglikelihood(process, windows(2, 1, x=[1, 3])).eval({base: 2}) == pytest.approx(
+        [-1, -2]
+    )
 
 
 def test_shares_of_columns_are_not_summaries():

@@ -34,6 +34,9 @@ def step(age):
         (lambda t: pt.log(2 * t), lambda t: 1.001 * t**2, "slope is 1.001 times"),
         (lambda t: pr.col("x") + 0 * t, lambda t: t, "slope"),
         (lambda t: pt.log(2 * t / 1e12), lambda t: t**2 / 2e12, "slope"),
+        (lambda t: pt.log(pr.col("x")), lambda t: t, "slope"),
+        (lambda t: pr.col("x"), lambda t: t * pt.exp(pr.col("y")), "slope"),
+        (lambda t: pt.constant([0.0, 1.0])[pr.index("g")], lambda t: t, "slope"),
         (step, lambda t: 0.1 * t, "slope is 0.333333 times"),
         (step, lambda t: pt.switch(t > 365, 0.3, 0.1) * t, "jumps at age 365"),
     ],
@@ -82,6 +85,12 @@ def test_a_matching_cumulative_hazard_is_used_up_to_its_constant(log_hazard, cum
     np.testing.assert_allclose(-loglik(process, data), expected, 1e-11, 1e-15)
     simulator = pr.residuals(**fixed_model(process, data))["expected"].values.ravel()
     np.testing.assert_allclose(simulator, expected, 1e-11, 1e-15)
+
+
+def test_a_cumulative_hazard_that_holds_only_for_flags_never_decides():
+    x = pr.col("x")
+    process = pr.GapTime(pr.Custom(lambda t: x, lambda t: t * (1 + x * (np.e - 1))))
+    assert loglik(process, windows(3, 1, x=[0, 1, 2])) == pytest.approx(-np.exp([0, 1, 2]))
 
 
 def test_a_hazard_with_no_finite_integral_from_zero_is_impossible_there():

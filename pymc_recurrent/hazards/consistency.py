@@ -1,7 +1,8 @@
 """Check that a cumulative hazard is the integral of a hazard."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+import math
+from collections.abc import Callable, Iterator, Sequence
+from itertools import cycle
 
 import numpy as np
 import pytensor
@@ -24,18 +25,28 @@ TINY = 1e-300
 type Curves = Callable[[np.ndarray], list[np.ndarray]]
 
 
-def _guess(term: Term, usual: bool) -> Any:
-    """Give a value that a term can have. At 1, a flag and a measurement are both in range."""
-    variable = term.variable()
-    value = 0 if term.kind == "index" else 1 if usual else 2
-    return pt.constant(np.full(variable.type.shape, value, variable.dtype))
+FLAGS = (1,), (0,), (0, 1), (1, 0)
+"""Patterns of values for the terms, at which a formula for flags alone must hold too."""
+MEASURES = 2.3, 3.6, 0.4, 5.7, -1.2
 
 
-def curves_of(expressions: list[TensorVariable], usual: bool = True) -> Iterator[Curves]:
-    """Make functions from ages to the expressions' values, one for each guess of the rest."""
-    ages = pt.dvector()
+def _filled(terms: list[Term], pattern: Sequence[float]) -> dict[Term, TensorVariable]:
+    """Give the terms the values of a pattern in turn."""
+    values, filled = cycle(pattern), {}
+    for term in terms:
+        kind = term.variable().type
+        own = np.reshape([next(values) for _ in range(math.prod(kind.shape))], kind.shape)
+        own = abs(own) if term.kind == "count" else own > 0.5 if term.kind == "index" else own
+        filled[term] = pt.constant(own.astype(kind.dtype))
+    return filled
+
+
+def curves_of(
+    expressions: list[TensorVariable], pattern: Sequence[float] = (1,)
+) -> Iterator[Curves]:
+    """Make functions from ages to the expressions' values, one for each guess of the unknowns."""
+    ages, terms = pt.dvector(), _filled([t for t in terms_in(expressions) if t != AGE], pattern)
     for filled in guessed(expressions):
-        terms = {term: _guess(term, usual) for term in terms_in(filled) if term != AGE}
         try:
             lift = Lifter(None, {AGE: ages})
             outputs = [lift(x) + pt.zeros_like(ages) for x in substitute(filled, terms)]
@@ -53,7 +64,7 @@ def age_to_subtract(cumulative: TensorVariable) -> float | None:
     Just above 0 the gradient is safe. At 0 itself, a hazard with no finite integral shows as one.
     """
     ages = np.array([0, TINY])
-    starts = [f(ages)[0] for usual in (True, False) for f in curves_of([cumulative], usual)]
+    starts = [f(ages)[0] for each in ((1,), MEASURES) for f in curves_of([cumulative], each)]
     constants = [above if np.isnan(at_zero) else at_zero for at_zero, above in starts]
     if not any(abs(x) > 1e-14 for x in constants):
         return None
@@ -104,10 +115,22 @@ def _disagreement(curves: Curves) -> str | bool:
 @np.errstate(all="ignore")
 def disagreement(log_hazard: TensorVariable, cumulative: TensorVariable) -> str | None:
     """Say where two expressions of age disagree, if they do at every valid guess of the rest."""
-    found = None
-    for curves in curves_of([log_hazard, cumulative]):
-        result = _disagreement(curves)
-        if result is True:
-            return None
-        found = found or result or None
-    return found
+    terms = [term for term in terms_in([log_hazard, cumulative]) if term != AGE]
+    width = sum(len(term.label) if term.kind == "cols" else 1 for term in terms)
+    for pattern in FLAGS[: 2 ** min(width, 2)]:
+        found = None
+        for result in map(_disagreement, curves_of([log_hazard, cumulative], pattern)):
+            if result is True:
+                break
+            found = found or result
+        else:
+            if found:
+                return found
+    return None
+
+
+@np.errstate(all="ignore")
+def always_agree(log_hazard: TensorVariable, cumulative: TensorVariable) -> bool:
+    """Tell whether no guess at all makes them disagree, with terms that are not flags."""
+    results = map(_disagreement, curves_of([log_hazard, cumulative], MEASURES))
+    return not any(isinstance(result, str) for result in results)

@@ -9,7 +9,7 @@ from pytensor.tensor import TensorVariable
 
 from pymc_recurrent.expressions import double_precision, substitute
 from pymc_recurrent.hazards.base import NARROW_NODES, NARROW_WEIGHTS, Hazard, Span
-from pymc_recurrent.hazards.consistency import age_to_subtract, disagreement
+from pymc_recurrent.hazards.consistency import age_to_subtract, always_agree, disagreement
 from pymc_recurrent.lifting import Lifter
 from pymc_recurrent.terms import AGE, TIME, terms_in
 
@@ -61,6 +61,8 @@ class Custom(Hazard):
                 f"Custom's cumulative_hazard is not the integral of exp(log_hazard): {fault}. "
                 "Correct it, or leave it out to have the hazard integrated by quadrature."
             )
+        # One that holds for only some values may be right for the model, but we cannot tell.
+        self.closed_form = always_agree(self["log_hazard"], self["cumulative_hazard"])
         self._origin = age_to_subtract(self["cumulative_hazard"])
 
     def _at(self, name: str, age: Any) -> TensorVariable:

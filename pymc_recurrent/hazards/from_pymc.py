@@ -91,7 +91,7 @@ def as_hazard(hazard: Any) -> Hazard:
     if not np.isneginf(below).any() and np.isfinite(below).any():
         raise ValueError(
             f"{name} is not a continuous distribution of positive times. "
-            "Truncate it, as in pm.Truncated.dist(distribution, lower=0)."
+            "Truncate it, or each part of a mixture, as in pm.Truncated.dist(part, lower=0)."
         )
     return _Distribution(law, name)
 
