@@ -345,3 +345,15 @@ def test_an_interrupt_on_entering_a_callback_is_raised(kind):
     finally:
         sys.setprofile(None)
         signal.signal(signal.SIGINT, previous)
+
+
+def test_an_interrupt_in_a_finaliser_during_a_callback_is_raised():
+    class Interrupted:
+        def __del__(self):
+            raise KeyboardInterrupt
+
+    def step(run):
+        Interrupted()
+
+    with pytest.raises(KeyboardInterrupt):
+        pr.simulate(ruled(lambda run: run.enable("event"), step), windows(1, 50), 1)

@@ -4,6 +4,8 @@ A ctypes callback would drop an exception that arrives before its first ``try``,
 return garbage. Here the compiled caller itself takes the exception from the interpreter.
 """
 
+import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -41,7 +43,23 @@ class Callback:
         """
         self._errors.clear()
         self._record[FLAG], flag[0] = flag.ctypes.data, 0
-        yield
+        usual = sys.unraisablehook
+
+        def keep_interrupt(report: Any) -> None:
+            # Python itself drops one that lands in a finaliser.
+            if isinstance(report.exc_value, KeyboardInterrupt):
+                self._errors.append(report.exc_value)
+                flag[0] = 1
+            else:
+                usual(report)
+
+        try:
+            if threading.current_thread() is threading.main_thread():
+                sys.unraisablehook = keep_interrupt
+            yield
+        finally:
+            if sys.unraisablehook is keep_interrupt:
+                sys.unraisablehook = usual
         if self._errors:
             raise self._errors.pop()
 
