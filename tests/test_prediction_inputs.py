@@ -38,6 +38,14 @@ def test_an_observed_variable_gives_its_value():
         np.testing.assert_allclose(pr.mean_cumulative(idata, 1, model=observed), np.exp(2))
 
 
+def test_a_copy_of_a_variable_gives_the_draws_of_the_original():
+    with pm.Model():
+        poisson(pm.Normal("b").owner.clone().outputs[1], windows(1, 1))
+        np.testing.assert_allclose(
+            pr.mean_cumulative(posterior(b=[1, 2]), 1).squeeze(), np.exp([1, 2])
+        )
+
+
 def test_a_stored_deterministic_is_used_only_with_the_data_that_made_it():
     with pm.Model() as model:
         poisson(pm.Deterministic("eta", pm.Normal("b") * pm.Data("x", 0.0)), windows(1, 1))
@@ -65,7 +73,6 @@ def test_a_stored_deterministic_does_not_hide_an_intervention():
     ("noise", "message"),
     [
         (lambda: pm.Normal.dist(), "normal, that is not one of the model's"),
-        (lambda: pm.Normal("b").owner.clone().outputs[1], "b, that is not one of the model's"),
         (lambda: pm.Truncated.dist(pm.Gamma.dist(1, 1), upper=1), "not one of the model's"),
         (lambda: pm.Normal("c"), "no draws of 'c'"),
     ],
@@ -73,7 +80,7 @@ def test_a_stored_deterministic_does_not_hide_an_intervention():
 def test_no_variable_is_drawn_in_place_of_being_read(noise, message):
     with pm.Model(), pytest.raises(ValueError, match=message):
         poisson(pm.Normal("a") + noise(), windows(1, 1))
-        pr.mean_cumulative(posterior(1, a=0.0, b=0.0), 1)
+        pr.mean_cumulative(posterior(1, a=0.0), 1)
 
 
 @pytest.mark.parametrize("indexed", [True, False])
@@ -340,3 +347,39 @@ def test_rules_start_at_since_and_choose_their_own_state():
     assert up == pytest.approx(np.exp(-9 / 16))
     with pytest.raises(ValueError, match="The rules decide"):
         pr.state_occupancy(state="down", **fit)
+
+
+def test_a_curve_keeps_an_index_event_only_at_time_zero():
+    rows = [("A", 0, 0, "quake"), ("A", 0, 3, None), ("L", 2, 2, "quake"), ("L", 2, 3, None)]
+    data = intervals(*rows, index_event=True)
+    fit = fixed_model(pr.CountDependent(0.2, 0.1), data) | {"times": 5, "by": "subject"}
+    np.testing.assert_allclose(
+        pr.mean_cumulative(**fit).squeeze(), np.array([3, 2]) * np.expm1(0.5)
+    )
+    np.testing.assert_allclose(pr.mean_cumulative(since=2, **fit).squeeze(), 2 * np.expm1(0.3))
+
+
+@pytest.mark.parametrize(
+    "process",
+    [
+        pr.Hawkes(0.5, 0.4, 1),
+        pr.GapTime(pr.Weibull(2, 1), 0.3 * pr.last_gap() - 0.1 * pr.count()),
+        pr.MultiState([pr.Clock("e", pr.Weibull(2, 1), time_scale=pr.VirtualAge(0.5, kind=1))]),
+        pr.MultiState([pr.Clock("e", pr.Weibull(2, 1), time_scale=pr.VirtualAge(0.5, kind=2))]),
+        pr.MultiState([pr.Clock("e", pr.Weibull(2, 1), time_scale="accumulated", delay=0.3)]),
+    ],
+)
+def test_no_clock_remembers_anything_from_before_since(process):
+    late = intervals(("L", 4, 5, None), last_event=3, prior_events=2)
+    fit = fixed_model(process, windows(1, 1)) | {"n_paths": 200, "data": late}
+    np.testing.assert_allclose(
+        pr.mean_cumulative(times=9, since=7, **fit), pr.mean_cumulative(times=2, **fit)
+    )
+
+
+@pytest.mark.parametrize(("population", "alive"), [("entry", 1 / 2), ("origin", 2 / 3)])
+def test_a_subject_who_starts_at_since_is_a_late_entrant_to_its_frailty(population, alive):
+    death = pr.Clock("death", rate(0.5), "alive", "dead", "calendar")
+    process = pr.MultiState([death], frailty=pr.GammaFrailty(1, population=population))
+    result = pr.state_occupancy(times=4, since=2, **fixed_model(process, windows(1, 1)))
+    assert result.sel(state="alive").item() == pytest.approx(alive, abs=0.005)
