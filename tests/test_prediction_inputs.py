@@ -203,6 +203,25 @@ def test_a_record_is_not_ignored_for_a_subject_whose_effect_is_drawn():
     assert_mean(pr.forecast(horizon=1, data=new, **frail)["expected_count"].squeeze(), [0.5, 25.5])
 
 
+def test_a_known_label_does_not_excuse_a_record_that_was_never_fitted():
+    data = times({"A": [0.5], "B": []}, 1).assign(centre=0)
+    idata = posterior(u=[[0, 1]], dims={"u": ["x"]})
+
+    def forecast(column, new, effect=lambda: pm.Normal("u", dims="x")):
+        with pm.Model(coords={"x": ["A", "B"] if column == "subject" else [0, 1]}):
+            process = pr.GapTime(rate(1), effect()[pr.index(column, dim="x")])
+            pr.RecurrentPath("path", process, observed=data)
+            return pr.forecast(idata, 1, data=new)["expected_count"].values.ravel()
+
+    later = times({"B": [1.2, 1.4]}, 2)
+    for column, new in [("subject", later), ("centre", later.assign(centre=1))]:
+        with pytest.raises(pr.DataError, match=r"Subject 'B'.*never saw"):
+            forecast(column, new)
+    assert forecast("subject", times({"B": []}, 1)) == pytest.approx(np.e)
+    assert forecast("centre", later.assign(centre=0)) == pytest.approx(1)
+    assert forecast("subject", later, lambda: pm.Data("known", [0.0, 1])) == pytest.approx(np.e)
+
+
 def test_data_in_another_unit_are_refused():
     frame = pd.DataFrame({"id": [1], "start": ["2020-01-01"], "stop": ["2020-01-15"], "event": [0]})
     days, weeks, spelt = (pr.EventData.from_intervals(frame, unit=u) for u in ("D", "W", "days"))

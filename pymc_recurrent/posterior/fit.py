@@ -12,7 +12,7 @@ import xarray as xr
 from pymc_recurrent.data.problems import listing
 from pymc_recurrent.distribution.recurrent_path import PathRV, law_of
 from pymc_recurrent.posterior.draws import Draws, read_by, relabelled
-from pymc_recurrent.posterior.new_levels import NewLevels
+from pymc_recurrent.posterior.new_levels import NewLevels, check_records_were_fitted, sampled_terms
 from pymc_recurrent.posterior.patience import Progress
 from pymc_recurrent.posterior.scenarios import history, subjects_of
 from pymc_recurrent.simulation.timeline import Timeline
@@ -86,7 +86,7 @@ class Fit:
         if model is None:
             raise TypeError("Call this inside `with model:`, or pass model=.")
         path = _find_path(model, var_name)
-        law, inputs, self._name = law_of(path), path.owner.inputs[1:], path.name
+        law, inputs, self._path = law_of(path), path.owner.inputs[1:], path
         self.specification, self.fitted = law.specification, law.data
         for term, levels in self.specification.levels.items():
             if law.coords.get(str(term.dim)) and model.coords.get(term.dim, levels) != levels:
@@ -113,13 +113,17 @@ class Fit:
     @cached_property
     def timeline(self) -> Timeline:
         """The observed paths."""
-        if self._new_levels and self._draws.group != "prior":
-            self._new_levels.check_unobserved(self.data)
+        if self.data is not self.fitted and self._draws.group != "prior":
+            model, known = self._draws.model, law_of(self._path).specification
+            terms = sampled_terms(known, self._path.owner.inputs[1:], model)
+            fitted = self.fitted if self._path in model.observed_RVs else None
+            alone = len(model.observed_RVs + model.potentials) == 1
+            check_records_were_fitted(self.specification, self.data, known, fitted, terms, alone)
         return Timeline.observed(self.specification, self.data)
 
     @cached_property
     def _stream(self) -> int:
-        return _digest(self._name, self.data.subjects.tolist())
+        return _digest(self._path.name, self.data.subjects.tolist())
 
     def rng(self, draw: int, purpose: int = 0) -> np.random.Generator:
         """Give random numbers that are the same for all scenarios of one path and its subjects."""
@@ -167,4 +171,4 @@ class FitGivenPaths(Fit):
     @cached_property
     def _stream(self) -> int:
         # Two fleets may number their units alike.
-        return _digest(self._name, self.data.subjects.tolist(), *history(self.data))
+        return _digest(self._path.name, self.data.subjects.tolist(), *history(self.data))

@@ -18,7 +18,7 @@ from pymc_recurrent.expressions import UNCOMPILED, dependents, substitute
 from pymc_recurrent.posterior.draws import Draws, read_by
 from pymc_recurrent.processes.columns import Columns
 from pymc_recurrent.processes.specification import Specification, lookups
-from pymc_recurrent.terms import term_of
+from pymc_recurrent.terms import Term, term_of
 
 CHECKED_DRAWS = 10
 
@@ -128,7 +128,7 @@ class NewLevels:
     def __init__(
         self, draws: Draws, specification: Specification, data: EventData, inputs: Sequence[Any]
     ) -> None:
-        self._fitted = fitted = {term.dim: labels for term, labels in specification.levels.items()}
+        fitted = {term.dim: labels for term, labels in specification.levels.items()}
         levels = dict(fitted)
         for term in specification.levels:
             if data.has_column(term.label):
@@ -153,25 +153,70 @@ class NewLevels:
             for dim, own in axes.items()
         ]
 
-    def check_unobserved(self, data: EventData) -> None:
-        """Refuse records that say something about an effect that is to be drawn blindly."""
-        rows, columns = data.rows, Columns(self.specification, data)
-        problems = Problems(data.subjects)
-        earlier = sum(data.enrolment.prior_events.values(), np.zeros(len(data.subjects)))
-        seen = (rows.stop > rows.start) | (rows.event != NO_EVENT) | (earlier[rows.subject] > 0)
-        for term in self.specification.levels:
-            problems.add(
-                "history of a new label",
-                seen & (columns[term] >= len(self._fitted[term.dim])),
-                rows.subject,
-                lambda i, term=term: (  # type: ignore[misc]
-                    f"has a {term.label!r} that the fit never saw, and a record that says "
-                    'something about its effect, which new_levels="sample" would ignore'
-                ),
-                "Fit the model with these subjects included. Or give subjects a frailty, such as "
-                "pr.LogNormalFrailty, in place of a sampled effect: it is learned from any record.",
-            )
-        problems.raise_if_any()
+
+def _summaries(data: EventData) -> np.ndarray:
+    """Give a few numbers for each subject that tell two records apart. All are 0 for no record."""
+    rows, n = data.rows, len(data.subjects)
+    fired = rows.event != NO_EVENT
+    parts = rows.stop - rows.start, fired, fired * rows.stop
+    earlier = sum(data.enrolment.prior_events.values(), np.zeros(n))
+    return np.column_stack([*(np.bincount(rows.subject, x, n) for x in parts), earlier])
+
+
+def sampled_terms(specification: Specification, inputs: Sequence[Any], model: Any) -> set[Term]:
+    """Find the terms that index a random effect, given the path's `inputs` in the model."""
+    value_of, free = dict(zip(specification.inputs, inputs, strict=True)), set(model.free_RVs)
+    return {
+        term
+        for table, _, index in lookups(specification.expressions())
+        if (term := term_of(index)) in specification.levels
+        and any(
+            not free.isdisjoint(ancestors([value_of[x]]))
+            for x in ancestors([table])
+            if x in value_of
+        )
+    }
+
+
+def check_records_were_fitted(
+    specification: Specification,
+    data: EventData,
+    known: Specification,
+    fitted: EventData | None,
+    terms: set[Term],
+    alone: bool,
+) -> None:
+    """Refuse a record that bears on a sampled effect which no such record has informed.
+
+    `known` has the labels of the fit, and `fitted` its observed data, if any. `terms` index sampled
+    effects, and `alone` says that the model observes nothing else.
+    """
+    rows, columns, problems = data.rows, Columns(specification, data), Problems(data.subjects)
+    own = _summaries(data)
+    for term, levels in known.levels.items():
+        if term not in terms or columns.left_to_rules(term):
+            continue
+        label = columns[term]
+        ignored = label >= len(levels)
+        if fitted is not None and term.label in ("subject", fitted.covariates.subject_column):
+            then = np.append(_summaries(fitted), 0 * own[:1], 0)[
+                positions(data.subjects, fitted.subjects)
+            ]
+            ignored |= ~np.isclose(own, then, 1e-9, 0).all(1)[rows.subject] & (label >= 0)
+        elif fitted is not None and alone:
+            ignored |= ~np.isin(label, Columns(known, fitted)[term]) & (label >= 0)
+        problems.add(
+            "record unknown to the fit",
+            ignored & own.any(1)[rows.subject],
+            rows.subject,
+            lambda i, term=term: (  # type: ignore[misc]
+                f"has a record that the fit never saw, and the sampled effect of its "
+                f"{term.label!r} would ignore what that says"
+            ),
+            "Fit the model with these records included. Or give subjects a frailty, such as "
+            "pr.LogNormalFrailty, in place of a sampled effect: it is learned from any record.",
+        )
+    problems.raise_if_any()
 
 
 def _cannot(dim: str | None, reason: str) -> ValueError:
