@@ -21,6 +21,7 @@ from pymc_recurrent.ops.identities import finite_or_impossible, held, with_total
 from pymc_recurrent.ops.storage import stored_apart
 from pymc_recurrent.processes import Process
 from pymc_recurrent.processes.columns import Columns, stacked
+from pymc_recurrent.processes.derived import refuse_outcomes
 from pymc_recurrent.processes.frailty import NOT_FRAIL
 from pymc_recurrent.processes.replay import replay
 from pymc_recurrent.processes.selection import before_entry, selects_on_survival
@@ -100,6 +101,7 @@ def loglikelihood(specification: Specification, data: EventData) -> TensorVariab
     )
     problems.raise_if_any()
     sums, frailty = _Sums(specification, data), specification.frailty
+    refuse_outcomes(specification, data)
     by_subject, total = sums.by_subject, sums.total
     if frailty:
         fixed = Columns(specification, data).per_subject(
