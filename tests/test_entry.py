@@ -324,3 +324,13 @@ def test_a_clock_with_no_source_does_not_make_a_state_of_a_typo():
     with pytest.raises(pr.DataError, match=r"Subject 1 is in state 'wel'.*Did you mean 'well'"):
         loglik(process(None), data)
     np.testing.assert_allclose(loglik(process(["well", "ill", "wel"]), data), [-14, -7])
+
+
+def test_a_count_that_names_no_event_matters_only_to_a_process_that_reads_counts():
+    def process(rate):
+        return pr.MultiState([pr.Clock("a", pr.Exponential(rate=rate)), pr.Clock("b", UNIT)])
+
+    data = windows(1, 2, prior_events=3)
+    assert loglik(process(1), data) == -4
+    with pytest.raises(pr.DataError, match="which event it counts"):
+        loglik(process(1 + pr.count()), data)

@@ -5,6 +5,7 @@ import numpy as np
 from pymc_recurrent.data import DataError, EventData
 from pymc_recurrent.data.problems import Problems, suggestion
 from pymc_recurrent.data.rows import NO_EVENT
+from pymc_recurrent.processes.clock import Clock
 from pymc_recurrent.processes.entry_state import Entry
 from pymc_recurrent.processes.specification import Specification
 from pymc_recurrent.processes.states import recorded_states
@@ -62,6 +63,11 @@ def _first_states(wiring: Wiring, data: EventData, index_event: np.ndarray) -> n
     return np.where(moves, moved, state).astype(np.int32)
 
 
+def _reads_counts(clock: Clock) -> bool:
+    remembers = clock.excitation or clock.virtual_age
+    return bool(remembers) or any(term.kind == "count" for term in clock.terms)
+
+
 def _prior_counts(wiring: Wiring, data: EventData) -> tuple[np.ndarray, np.ndarray]:
     """Give the counts by subject and event, and mark the events whose count was given."""
     counts = np.zeros((len(data.subjects), len(wiring.events)), np.int64)
@@ -72,6 +78,8 @@ def _prior_counts(wiring: Wiring, data: EventData) -> tuple[np.ndarray, np.ndarr
             events = (
                 np.unique(wiring.event[returns]) if len(wiring.events) > 1 else np.zeros(1, int)
             )
+            if len(events) != 1 and not any(map(_reads_counts, wiring.clocks)):
+                continue
             if len(events) != 1:
                 raise DataError(
                     "prior_events does not say which event it counts. "

@@ -45,7 +45,8 @@ class _OneEvent(MultiState):
                 f"has event {data.events[rows.event[i]]!r} at time {rows.stop[i]}, but "
                 f"{type(self).__name__} models one event and the data have {listing(data.events)}"
             ),
-            "Use pr.MultiState with a Clock for each, or read the others with censored=.",
+            "Use pr.MultiState with a Clock for each, or read the others with censored=. In a log "
+            "of events, delete their rows instead.",
         )
         problems.raise_if_any()
 

@@ -82,7 +82,7 @@ def event_codes(wiring: Wiring, data: EventData) -> np.ndarray:
                 f"has event {name!r} at time {rows.stop[i]}, which no clock can produce"
             ),
             f"{suggestion(name, wiring.events)} Add a clock for it, or if it means no event, "
-            f"read the data with censored={name!r}.",
+            f"read the data with censored={name!r}. In a log of events, delete those rows instead.",
         )
     problems.raise_if_any()
     return np.append(codes, np.int32(NO_EVENT))[rows.event]
