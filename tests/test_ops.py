@@ -33,10 +33,12 @@ def test_expm1_log_and_log1p():
     np.testing.assert_allclose([simd.exp_and_expm1(-y)[1] for y in x], np.expm1(-x), rtol=4e-15)
 
 
-@pytest.mark.parametrize("kind", ["hawkes", "random"])
+@pytest.mark.parametrize("kind", ["hawkes", "closed forms", "quadrature"])
 def test_the_jax_form_has_no_callback_and_no_loop_over_events(kind):
     theta, model = pt.vector(shape=(SIZE,), dtype="float64"), RandomProcess.draw(1)
     model.frailty = None
+    for clock in model.clocks:
+        clock.log_hr = lambda t, m: m.sin(t.time() if kind == "quadrature" else t.col("x"))
     process, data = model.process(theta), read(model.frame(1))
     if kind == "hawkes":
         process = pr.Hawkes(theta[0], theta[1], theta[2], pr.GammaFrailty(1))
@@ -44,7 +46,9 @@ def test_the_jax_form_has_no_callback_and_no_loop_over_events(kind):
     function = get_jaxified_graph([theta], [pr.path_loglikelihood(process, data).sum()])
     program = str(jax.make_jaxpr(jax.grad(lambda x: function(x)[0]))(np.ones(SIZE)))
     assert "exp" in program
-    assert not any(word in program for word in ("callback", "while", "scan["))
+    assert "callback" not in program and "scan[" not in program
+    # Only quadrature loops, over batches of the panels that need cutting.
+    assert ("while" in program) == (kind == "quadrature")
 
 
 COLUMNS = "id", "start", "stop", "event", "x"

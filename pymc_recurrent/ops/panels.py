@@ -8,7 +8,6 @@ the cuts held fixed.
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from hashlib import sha256
 from typing import Any
 
 import numba
@@ -25,8 +24,9 @@ from pytensor.link.numba.dispatch.basic import (
 )
 from pytensor.tensor import TensorVariable
 
+from pymc_recurrent.caching import source_key
 from pymc_recurrent.expressions import UNCOMPILED, dependents, double_precision, substitute
-from pymc_recurrent.ops.backends import jax_form, source_key
+from pymc_recurrent.ops.backends import jax_form
 
 BATCH = 4096
 """Panels tested at once."""
@@ -176,8 +176,7 @@ class Refine(Op):
 @register_funcify_and_cache_key(Refine)
 def _refine_on_numba(op: Refine, **kwargs: Any) -> tuple[Any, str | None]:
     cut, key = op.cuts.on_numba()
-    key = key and sha256(f"{source_key(Refine)}{key}".encode()).hexdigest()
-    return numba.njit(refiner(cut, _joined)), key
+    return numba.njit(refiner(cut, _joined)), key and source_key(Refine, refiner, key)
 
 
 class PanelSum(Op):
