@@ -219,3 +219,10 @@ def test_death_stops_the_count():
 def test_a_finite_total_hazard_leaves_some_subjects_without_the_event(hazard):
     process = pr.MultiState([pr.Clock("once", hazard, "before", "after")])
     assert_mean(event_counts(pr.simulate(process, windows(20_000, 1e6), 1)) == 0, 0.670320)
+
+
+def test_an_intensity_that_rounding_would_make_negative_is_zero():
+    process, data = pr.CountDependent(0.3, -0.1), times([1, 2, 3], 5)
+    assert loglik(process, data) == pytest.approx(np.log(0.3 * 0.2 * 0.1) - 0.6)
+    ahead = pr.forecast(horizon=10, **fixed_model(process, data))
+    assert ahead["expected_count"].item() == pytest.approx(0, abs=1e-12)

@@ -1,5 +1,6 @@
 """RecurrentPath as a member of PyMC and ArviZ."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -341,3 +342,18 @@ def test_large_data_sample_without_warnings():
         pr.RecurrentPath("path", pr.GapTime(pr.Weibull(pm.LogNormal("shape"), 1)), observed=data)
         idata = pm.sample(100, tune=100, chains=1, **QUIET)
     assert idata.posterior["shape"].mean() == pytest.approx(2, abs=0.02)
+
+
+def test_draws_in_single_precision():
+    script = """
+import pymc as pm, pymc_recurrent as pr
+blank = pr.EventData.from_times({i: [] for i in range(2000)}, 10)
+path = pr.RecurrentPath.dist(pr.GapTime(pr.Exponential(rate=pm.Normal.dist(0.5, 1e-4))), blank)
+for mode in ("JAX", "NUMBA"):
+    print(pm.draw(path, random_seed=1, mode=mode)[:, 0].mean())
+"""
+    flags = os.environ | {
+        "PYTENSOR_FLAGS": os.environ.get("PYTENSOR_FLAGS", "") + ",floatX=float32"
+    }
+    printed = subprocess.check_output([sys.executable, "-c", script], env=flags, text=True)
+    assert list(map(float, printed.split())) == pytest.approx([5, 5], abs=0.2)

@@ -165,7 +165,7 @@ class ValueSampler:
 
     def __call__(self, seed: Any, values: Sequence[np.ndarray]) -> np.ndarray:
         law = self._law
-        out = self._sampler.draw(values, np.random.default_rng(int(seed)), law.capacity)
+        out = self._sampler.draw(values, np.random.default_rng(np.asarray(seed)), law.capacity)
         counts = np.where(out.exploded[:, None], np.inf, out.counts)
         if counts.sum() > law.capacity and not self._warned:
             self._warned = True

@@ -123,7 +123,10 @@ class RecurrentPath(Distribution):
         law = PathLaw(specification, data, max_events, {} if model is None else dict(model.coords))
         rng = pt.random.shared_rng(seed=None)
         inner_rng, inputs = rng.type(), [value.type() for value in values]
-        next_rng, seed = pt.random.integers(0, 2**62, rng=inner_rng, return_next_rng=True)
+        # Two small words, since JAX has no 64-bit integers in single precision.
+        next_rng, seed = pt.random.integers(
+            0, 2**31 - 1, size=2, rng=inner_rng, return_next_rng=True
+        )
         op = PathRV([inner_rng, *inputs], [next_rng, simulated(law, seed, inputs)], ndim_supp=1)
         op.law = law
         return op(rng, *values)

@@ -101,5 +101,6 @@ def _simulate_on_numba(op: Simulate, **kwargs: Any) -> tuple[Any, None]:
 def _simulate_on_jax(op: Simulate) -> Callable:
     import jax
 
-    sampler, result = op.sampler(), jax.ShapeDtypeStruct(op.law.shape, np.float64)
+    sampler = op.sampler()
+    result = jax.ShapeDtypeStruct(op.law.shape, jax.dtypes.canonicalize_dtype(np.float64))
     return lambda *inputs: jax.pure_callback(sampler, result, *inputs, vmap_method="sequential")

@@ -5,11 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pytensor.tensor as pt
 
 from pymc_recurrent.data import EventData
 from pymc_recurrent.data.problems import Problems, listing
 from pymc_recurrent.data.table import UNNAMED_EVENT
-from pymc_recurrent.expressions import Expression, as_parameter
+from pymc_recurrent.expressions import Expression, as_parameter, double_precision
 from pymc_recurrent.hazards import Excitation, Exponential
 from pymc_recurrent.processes.clock import Clock
 from pymc_recurrent.processes.frailty import Frailty
@@ -105,6 +106,14 @@ class CalendarTime(_OneEvent):
         super().__init__([hazard], frailty, time_scale="calendar", **effects)
 
 
+@double_precision()
+def _reaching_zero(alpha: Any, beta: Any) -> Any:
+    """Move alpha by a rounding error, so that an intensity like 0.3 - 3 * 0.1 is not below 0."""
+    steps = pt.floor(0.5 - alpha / pt.switch(beta < 0, beta, -1.0))
+    left = alpha + beta * steps
+    return alpha * pt.switch((left < 0) & (left > -1e-15 * alpha), 1 + 1e-15, 1.0)
+
+
 class CountDependent(_OneEvent):
     """One recurrent event with intensity alpha + beta N(t-).
 
@@ -129,8 +138,10 @@ class CountDependent(_OneEvent):
         log_hr: Expression = 0,
         frailty: Frailty | None = None,
     ) -> None:
-        rate = as_parameter(alpha, "alpha") + as_parameter(beta, "beta") * count()
-        super().__init__([Exponential(rate=rate)], frailty, log_hr=log_hr)
+        alpha, beta = as_parameter(alpha, "alpha"), as_parameter(beta, "beta")
+        hazard = Exponential(rate=alpha + beta * count())
+        exact = hazard._with(rate=_reaching_zero(alpha, beta) + beta * count())
+        super().__init__([exact], frailty, log_hr=log_hr)
 
 
 class Hawkes(_OneEvent):

@@ -3,7 +3,6 @@
 import numpy as np
 
 from pymc_recurrent.data import EventData
-from pymc_recurrent.data.problems import Problems
 from pymc_recurrent.processes.columns import Columns, scalar_terms
 from pymc_recurrent.processes.entry_state import Entry
 from pymc_recurrent.processes.specification import Specification
@@ -12,21 +11,14 @@ from pymc_recurrent.terms import terms_in
 
 
 def schedule_of(
-    specification: Specification,
-    data: EventData,
-    entry: Entry,
-    split: np.ndarray,
-    needed: np.ndarray,
+    specification: Specification, data: EventData, entry: Entry, split: np.ndarray
 ) -> Schedule:
-    """Build the arrays, and refuse terms that have no value in the `needed` rows."""
+    """Build the arrays. A term that has no value in a row is NaN there."""
     rows, columns = data.rows, Columns(specification, data)
     terms = scalar_terms(terms_in(specification.expressions()))
-    values, problems = np.empty((len(rows), len(terms))), Problems(data.subjects)
+    values = np.empty((len(rows), len(terms)))
     for i, term in enumerate(terms):
-        if not columns.left_to_rules(term):
-            columns.check(term, columns[term][needed], needed, problems)
         values[:, i] = np.where((columns[term] < 0) & (term.kind == "index"), np.nan, columns[term])
-    problems.raise_if_any()
     offsets, split, event = (np.array(x, np.int64) for x in (rows.offsets, split, rows.event))
     at_entry = (np.array(x, np.int64 if x.dtype.kind == "i" else None, order="C") for x in entry)
     return Schedule(

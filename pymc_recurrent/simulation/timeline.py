@@ -10,6 +10,7 @@ from pymc_recurrent.data import EventData
 from pymc_recurrent.data.problems import Problems
 from pymc_recurrent.data.rows import NO_EVENT, Rows, changes
 from pymc_recurrent.processes.columns import Columns, scalar_terms
+from pymc_recurrent.processes.derived import refuse_replaying_history
 from pymc_recurrent.processes.entry import entry_of
 from pymc_recurrent.processes.entry_state import Entry
 from pymc_recurrent.processes.replay import replay
@@ -46,6 +47,7 @@ class Timeline:
     def afresh(cls, specification: Specification, data: EventData) -> Self:
         """Open all time at risk. A record that ended early runs on to its planned end."""
         entry, rows = entry_of(specification, data), data.rows
+        refuse_replaying_history(specification, data)
         ends = planned_ends(specification, data)
         if (ends > rows.stop[rows.last]).any():
             rows = data.covariates.continued(rows, ends)
@@ -66,6 +68,7 @@ class Timeline:
 
         Subjects have no history, apart from the index events of those marked in `keeps_index`.
         """
+        refuse_replaying_history(specification, data)
         rows = data.covariates.continued(data.rows, np.maximum(end, data.rows.stop[data.rows.last]))
         columns = Columns(specification, replace(data, rows=rows))
         new = first = changes(rows.subject)
@@ -94,6 +97,7 @@ class Timeline:
 
     def extended(self, horizon: float) -> Self:
         """Open the `horizon` after each subject's last row."""
+        refuse_replaying_history(self.specification, self.data)
         observed = self.data.rows
         rows = self.data.covariates.continued(observed, observed.stop[observed.last] + horizon)
         split = rows.first + np.diff(observed.offsets)
@@ -186,9 +190,7 @@ class Timeline:
     def schedule(self) -> Schedule:
         """The arrays that the kernel reads."""
         self._check_covariates()
-        return schedule_of(
-            self.specification, self.data, self.entry, self.split, self.open_rows[:0]
-        )
+        return schedule_of(self.specification, self.data, self.entry, self.split)
 
     def _check_covariates(self) -> None:
         """Refuse a missing value in an open row, if a clock that can still run would read it."""
