@@ -318,3 +318,19 @@ def test_ties_of_different_events_need_their_order():
         [2.5, "relapse"],
         [3, "death"],
     ]
+
+
+def test_separate_censored_gaps_are_not_joined_into_one():
+    gaps = pd.DataFrame({"row": [1, 2], "id": 14, "n": [1, 2], "gap": [3, 4], "event": 0, "x": 0})
+    for options in ({}, {"order": "n"}):
+        with pytest.raises(pr.DataError, match=r"Subject 14.*its own id"):
+            pr.EventData.from_gaps(gaps, **options)
+    apart = pr.EventData.from_gaps(gaps, subject="row")
+    np.testing.assert_allclose(loglik(PROCESS, apart), [-9 / 16, -1])
+    cut = pr.EventData.from_gaps(gaps.assign(x=[0, 1e-12]), order="n")
+    assert loglik(PROCESS, cut) == pytest.approx(-49 / 16)
+
+
+def test_gaps_that_all_end_in_an_event_need_no_column_for_it():
+    data = pr.EventData.from_gaps(pd.DataFrame({"id": 1, "gap": [2, 3]}), event=None)
+    assert loglik(pr.GapTime(pr.Weibull(2, 4)), data) == pytest.approx(-3.179624, abs=1e-6)

@@ -334,3 +334,87 @@ def test_a_count_that_names_no_event_matters_only_to_a_process_that_reads_counts
     assert loglik(process(1), data) == -4
     with pytest.raises(pr.DataError, match="which event it counts"):
         loglik(process(1 + pr.count()), data)
+
+
+def test_no_earlier_event_is_written_as_zero_whatever_the_origin():
+    rows = pd.DataFrame({"id": [1], "start": 50, "stop": 55, "event": 1, "began": 45, "none": 0})
+    for last_event in (0, "none", 45):
+        data = pr.EventData.from_intervals(rows, origin="began", last_event=last_event)
+        assert loglik(pr.GapTime(pr.Weibull(2, 3)), data) == pytest.approx(np.log(20 / 9) - 75 / 9)
+
+
+def test_whole_steps_place_the_last_event_and_a_measurement_alike_in_dates_and_numbers():
+    process = pr.GapTime(pr.Weibull(2, 3), pr.col("z"))
+    for written, options in [
+        (lambda day: day, {}),
+        (lambda day: f"2020-01-{day:02}", {"unit": "D", "origin": "2020-01-01"}),
+    ]:
+        data = intervals(
+            (1, written(11), written(20), 0), inclusive=True, last_event=written(8), **options
+        ).with_measurements(pd.DataFrame({"id": [1], "time": written(11), "z": 0}))
+        assert loglik(process, data) == pytest.approx(-(12**2 - 2**2) / 9)
+
+
+def test_at_entry_spares_the_subjects_who_never_had_the_event():
+    rows = pd.DataFrame({"id": range(3), "start": 8, "stop": 10, "event": 0})
+    data = pr.EventData.from_intervals(
+        rows.assign(last_event=["start", 0, 7], prior_events=[0, 0, 3])
+    )
+    ages = pr.spells(repairable(0.3, kind=2, at_entry=1.5), data)["age_in"]
+    np.testing.assert_allclose(ages, [0, 8, 2.5])
+    integral = 3 - 0.8 * np.expm1(-2)
+    assert both_evaluators(pr.Hawkes(0.5, 0.4, 1, at_entry=2), data) == pytest.approx(
+        (-integral, integral)
+    )
+
+
+@pytest.mark.parametrize("remedy", [{"prior_events": 0}, {"last_event": "start"}])
+def test_a_late_index_event_that_was_the_first(remedy):
+    rows = (1, 8, 8, 1), (1, 8, 10, 0)
+    with pytest.raises(pr.DataError, match="prior_events=0"):
+        loglik(pr.Hawkes(0.5, 0.4, 1), intervals(*rows, index_event=True))
+    value = loglik(pr.Hawkes(0.5, 0.4, 1), intervals(*rows, index_event=True, **remedy))
+    assert value == pytest.approx(-1 + 0.4 * np.expm1(-2))
+
+
+@pytest.mark.parametrize(
+    "column", [{"prior_events": [2, None]}, {"prior_events": [2, -9]}, {"Prior_Events": [2, 1]}]
+)
+def test_a_faulty_column_of_counts_is_refused_only_where_counts_matter(column):
+    rows = pd.DataFrame({"id": [1, 2], "start": 5, "stop": 6, "event": 0, **column})
+    data = pr.EventData.from_intervals(rows)
+    for same in (data, pr.EventData.from_intervals(data.to_frame())):
+        with pytest.raises(pr.DataError, match="prior_events=None"):
+            loglik(pr.CountDependent(1, 1), same)
+        assert (loglik(pr.GapTime(UNIT), same) == -1).all()
+    ignored = pr.EventData.from_intervals(rows, prior_events=None)
+    assert (loglik(pr.CountDependent(1, 1), ignored) == -1).all()
+
+
+def test_a_prior_event_that_rules_out_the_first_state_is_refused():
+    process, rows = illness_death(UNIT, UNIT, UNIT), with_states("ill").assign(start=5)
+    with pytest.raises(pr.DataError, match=r"Subject 0 has had 'ill'.*state="):
+        loglik(
+            process,
+            pr.EventData.from_intervals(rows.drop(columns="state"), prior_events={"ill": 1}),
+        )
+    assert loglik(process, pr.EventData.from_intervals(rows, prior_events={"ill": 1})) == -2
+
+
+@pytest.mark.parametrize("header", ["stage", "State"])
+def test_a_plain_table_gives_its_first_state_under_the_fitted_name(header):
+    data = pr.EventData.from_intervals(
+        with_states("well").rename(columns={"state": "stage"}), state="stage"
+    )
+    fit = fixed_model(illness_death(UNIT, UNIT, UNIT), data)
+    result = pr.state_occupancy(times=1, data=pd.DataFrame({header: ["ill"]}), **fit)
+    np.testing.assert_allclose(result.squeeze(), [0, 1 / np.e, 1 - 1 / np.e])
+
+
+def test_a_forecast_does_not_pass_over_the_history_in_a_plain_table():
+    fit = fixed_model(pr.GapTime(pr.Weibull(2, 3)), times([2, 5], 10))
+    table = pd.DataFrame({"id": [1], "start": 0, "stop": 3, "event": 0})
+    with pytest.raises(pr.DataError, match=r"'stop'.*pr\.EventData"):
+        pr.forecast(horizon=1, data=table, **fit)
+    ahead = pr.forecast(horizon=1, data=pr.EventData.from_intervals(table), **fit)
+    assert ahead["probability"].item() == pytest.approx(-np.expm1(-7 / 9))

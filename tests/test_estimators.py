@@ -102,6 +102,8 @@ def test_an_event_that_nothing_follows_needs_its_target():
         pr.aalen_johansen(data, 5)
     assert pr.aalen_johansen(data, 5, targets={"death": "dead"})["estimate"][1] == 0.5
     assert pr.aalen_johansen(data, 5, targets={"death": None})["estimate"] == 1
+    with pytest.raises(TypeError, match="maps each event"):
+        pr.aalen_johansen(data, 5, targets=["death"])
 
 
 def test_an_event_after_a_death_is_refused():

@@ -64,7 +64,7 @@ def test_an_index_event_sets_the_last_event_of_its_subject_alone():
     assert data.events == ("a", "b")
     assert data.enrolment.index_event.tolist() == ["a", "a", "b", ""]
     assert data.enrolment.last_event.tolist() == [4, 1, 2, 5]
-    assert data.enrolment.restarted.tolist() == [False, False, False, True]
+    assert data.enrolment.restarted.all()
     pd.testing.assert_frame_equal(data.to_frame()[list(frame)].fillna(""), frame, check_dtype=False)
 
 

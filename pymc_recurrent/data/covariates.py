@@ -38,6 +38,8 @@ class Covariates:
         For columns that were measured, when each record's value was. -inf for a baseline value.
     undecided : dict
         By column, the records whose value is from after the end, and may not have been planned.
+    state_column, path_columns
+        What the user calls the state, and all the columns of times, events and states.
     """
 
     frame: pd.DataFrame
@@ -46,6 +48,8 @@ class Covariates:
     later: Rows | None = None
     measured: dict[str, np.ndarray] = field(default_factory=dict)
     undecided: dict[str, np.ndarray] = field(default_factory=dict)
+    state_column: Any = None
+    path_columns: tuple[Any, ...] = ()
 
     def take(self, record: np.ndarray) -> Self:
         """Copy some records into a table of their own."""

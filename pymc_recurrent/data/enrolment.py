@@ -22,6 +22,8 @@ COLUMN_OPTIONS = ("last_event", "prior_events", "follow_up")
 COUNT_PREFIX = "prior_events:"
 """Begins the name of a column with one event's count at entry."""
 
+UNREAD = -1
+
 
 @dataclass(frozen=True, eq=False)
 class Enrolment:
@@ -37,7 +39,7 @@ class Enrolment:
         The name of an event at entry, which is history and is not scored. Empty if there is none.
     prior_events : dict
         Counts at entry by event name, or under None where no event was named. They leave out the
-        index event.
+        index event, and are `UNREAD` where a column of that name does not give them.
     planned_end : ndarray of bool
         The last row runs to an ``end=``, which an absorbing event may have cut short.
     exploded : ndarray of bool
@@ -67,13 +69,17 @@ def read_enrolment(
     last_event, restarted = _last_event(table, rows, axis, options.get("last_event"))
     given = options.get("prior_events")
     counted = {} if given is None else given if isinstance(given, Mapping) else {None: given}
-    blank = 0 if isinstance(given, _Found) else np.nan
+    blank = np.where(entry > 0, UNREAD, 0) if isinstance(given, _Found) else np.nan
+    counts = {event: _counts(table, rows, n, blank) for event, n in counted.items()}
+    if "prior_events" not in options and table.has("prior_events"):
+        # It may be a coincidence or a fault, which matters only to a process that reads counts.
+        counts = {None: np.full(size, UNREAD)}
     return Enrolment(
         last_event=np.where(index_event != "", entry, last_event),
         follow_up=_follow_up(table, rows, axis, options.get("follow_up")),
-        restarted=restarted & (index_event == ""),
+        restarted=restarted,
         index_event=index_event,
-        prior_events={event: _counts(table, rows, n, blank) for event, n in counted.items()},
+        prior_events=counts,
         planned_end=np.broadcast_to(planned_end, size),
         exploded=np.zeros(size, bool),
     )
@@ -162,6 +168,10 @@ def _last_event(
         if not isinstance(given, str):
             # One number speaks of late entrants only.
             times = np.where((entry == 0) & (times > 0), 0.0, times)
+    # In rows of whole steps, an event falls at the end of its step.
+    times = np.where(
+        (times != 0) & (times < entry), np.minimum(times + axis.last_step, entry), times
+    )
     times = np.where(restarted | axis.same_time(times, entry), entry, times)
     table.problems.add(
         "last_event after entry",
@@ -188,13 +198,13 @@ def _follow_up(table: Table, rows: Rows, axis: TimeAxis, given: Any) -> np.ndarr
     return times
 
 
-def _counts(table: Table, rows: Rows, given: Any, blank: float) -> np.ndarray:
+def _counts(table: Table, rows: Rows, given: Any, blank: Any) -> np.ndarray:
     if isinstance(given, str):
         cells = table.column(given).iloc[rows.record[rows.first]]
     else:
         cells = pd.Series(given, index=range(len(rows.first)))
-    counts = np.where(is_blank(cells), blank, read_numbers(cells)[0])
-    whole = np.isfinite(counts) & (counts >= 0) & (counts == np.round(counts))
+    counts = np.where(empty := is_blank(cells), blank, read_numbers(cells)[0])
+    whole = np.isfinite(counts) & (empty | (counts >= 0)) & (counts == np.round(counts))
     table.problems.add(
         "invalid prior_events",
         ~whole,

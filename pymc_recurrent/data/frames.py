@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pymc_recurrent.data.cells import is_blank, name_key, read_numbers
-from pymc_recurrent.data.enrolment import COUNT_PREFIX, RESTART, holds_option, option_named
+from pymc_recurrent.data.enrolment import COUNT_PREFIX, RESTART, UNREAD, holds_option, option_named
 from pymc_recurrent.data.moments import Moments
 from pymc_recurrent.data.reading import DISPLACED
 from pymc_recurrent.data.rows import NO_EVENT, Rows
@@ -81,7 +81,10 @@ def _subject_options(data: Any) -> dict[str, Any]:
     elif (np.isfinite(times) & (late | (times != 0))).any():
         options["last_event"] = times
     for event, counts in enrolment.prior_events.items():
-        options["prior_events" if event is None else f"{COUNT_PREFIX}{event}"] = counts
+        if (unread := counts == UNREAD).all():
+            continue
+        name = "prior_events" if event is None else f"{COUNT_PREFIX}{event}"
+        options[name] = np.where(unread, np.nan, counts) if unread.any() else counts
     if np.isfinite(enrolment.follow_up).any():
         options["follow_up"] = enrolment.follow_up
     return options

@@ -10,7 +10,7 @@ import pandas as pd
 from pymc_recurrent.data.cells import comparable, is_blank, name_key, read_numbers
 from pymc_recurrent.data.moments import read_moments
 from pymc_recurrent.data.problems import DataError
-from pymc_recurrent.data.reading import Options, Reading, move_names
+from pymc_recurrent.data.reading import Options, Reading, listed, move_names
 from pymc_recurrent.data.rounding import as_decimal
 from pymc_recurrent.data.rows import NO_EVENT, Rows, changes
 from pymc_recurrent.data.steps import note_skipped_steps, skipped_steps, whole_steps
@@ -128,14 +128,24 @@ def read_gaps(
     stop = as_decimal(stop, stop)
     start = np.where(changes(who), 0.0, np.roll(stop, 1))
     codes = reading.read_events(event)[record], reading.read_states(state)[record]
-    if order is None:
-        table.problems.add(
-            "censored gap before the last",
-            ~changes(who) & (np.roll(codes[0], 1) == NO_EVENT),
-            who,
-            lambda i: "has a gap with no event before its last row, so the rows may be shuffled",
-            "Name the column that numbers the gaps, with order=.",
-        )
+    resumed = ~changes(who) & (np.roll(codes[0], 1) == NO_EVENT)
+    if order is not None and resumed.any():
+        # A gap is worth cutting in two only where a covariate changes. Row numbers are none.
+        for name in table.frame.columns.difference(list(map(table.header, listed(*columns)))):
+            if not (table.frame[name].dtype.kind in "iu" and table.frame[name].is_unique):
+                resumed &= ~changes(comparable(table.frame[name])[record])
+    table.problems.add(
+        "censored gap before the last",
+        resumed,
+        who,
+        lambda i: "has a gap with no event before its last row, and only an event restarts a clock",
+        "If each gap starts a new item, give each its own id. If it is one gap, join its rows"
+        + (
+            ". If they are shuffled, or cut where a covariate changes, pass order=."
+            if order is None
+            else "."
+        ),
+    )
     return reading.finish(Rows(who, start, stop, *codes, record), (subject, gap, event, state))
 
 

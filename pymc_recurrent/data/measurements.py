@@ -114,7 +114,7 @@ def _read(
         "Correct its id, or delete its measurements.",
     )
     who = known[table.subject]
-    times = axis.measure(read_moments(table, time), who)
+    times = axis.measure(read_moments(table, time), who) - axis.first_step
     # A measurement from before time 0 is a baseline value.
     check_times(table, np.abs(times), time)
     note_placeholders(table, axis.origin)

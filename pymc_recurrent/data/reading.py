@@ -21,7 +21,7 @@ from pymc_recurrent.data.event_columns import read_indicators, read_labelled
 from pymc_recurrent.data.problems import DataError
 from pymc_recurrent.data.rounding import unified
 from pymc_recurrent.data.rows import NO_EVENT, Rows, changes
-from pymc_recurrent.data.table import Table
+from pymc_recurrent.data.table import UNNAMED_EVENT, Table
 from pymc_recurrent.data.times import TimeAxis, check_times
 
 DISPLACED = "_covariate"
@@ -74,6 +74,7 @@ class Reading:
     axis: TimeAxis = field(default_factory=TimeAxis)
     planned_end: np.ndarray | bool = False
     unclear: dict[str, tuple[int, str]] = field(default_factory=dict)
+    state_column: Any = None
     further_events: tuple[np.ndarray, np.ndarray] | None = None
 
     def __post_init__(self) -> None:
@@ -97,8 +98,14 @@ class Reading:
         return reading
 
     def read_events(self, column: Any, *, are_names: bool = False) -> np.ndarray:
-        """Read the event of each row, from one column or from a list with one for each kind."""
+        """Read the event of each row, from one column or from a list with one for each kind.
+
+        With no column, every row ends in an event.
+        """
         censored, codes = self.options.get("censored"), self.options.get("codes")
+        if column is None:
+            self.events = (UNNAMED_EVENT,)
+            return np.zeros(len(self.table.frame), np.int32)
         if not isinstance(column, list | tuple):
             event, self.events = read_labelled(
                 self.table, column, censored, codes, are_names=are_names
@@ -139,6 +146,7 @@ class Reading:
         if column is None:
             return np.full(len(self.table.frame), -1, np.int32)
         state, self.states = self.table.states(column, needed)
+        self.state_column = self.table.header(column)
         return state
 
     def raise_if_any(self) -> None:
@@ -179,7 +187,13 @@ class Reading:
             if name + DISPLACED in frame and name + DISPLACED not in self.unclear:
                 frame[name] = frame.pop(name + DISPLACED)
         unclear = {name: why for name, why in self.unclear.items() if name in frame}
-        covariates = Covariates(frame, table.subject_column, unclear)
+        covariates = Covariates(
+            frame,
+            table.subject_column,
+            unclear,
+            state_column=self.state_column,
+            path_columns=tuple(dropped[1:]),
+        )
         return {
             "subjects": table.subjects,
             "events": self.events,

@@ -32,11 +32,14 @@ class TimeAxis:
     origin : Moments, optional
     last_step : float
         How long an end lasts, where rows include the whole of the step that they stop on.
+    first_step : float
+        How long before its number a step begins, where such steps are numbered from 1.
     """
 
     unit: str | None = None
     origin: Moments | None = None
     last_step: float = 0.0
+    first_step: float = 0.0
 
     @classmethod
     def read(
@@ -100,7 +103,11 @@ class TimeAxis:
         origin = self.origin
         moments = read_setting(table, value, option, None if origin is None else origin.zone)
         is_end = option == "follow_up" and not (origin and origin.kind != moments.kind)
-        return self.measure(moments, table.subject) + self.last_step * is_end
+        times = self.measure(moments, table.subject) + self.last_step * is_end
+        if option == "last_event" and moments.kind == "f" and not moments.base:
+            # 0 says that there was none, wherever the origin is.
+            return np.where(moments.values == 0, 0.0, times)
+        return times
 
     @cached_property
     def slack(self) -> float:

@@ -41,9 +41,8 @@ class Memory:
             return {}
         latest, exciting = spells.latest_exciting(), self._history.replay.specification.exciting()
         level = _latest(self._levels, latest)
-        return {
-            LEVEL: level + self._level_at_entry(spells.subject, exciting[spells.slot], latest < 0)
-        }
+        brought = self._level_at_entry(spells.subject, exciting[spells.slot], latest < 0)
+        return {LEVEL: level + brought}
 
     def age(self, spells: Spells) -> Any:
         """Give the virtual age that is added to each spell's ages."""
@@ -84,7 +83,13 @@ class Memory:
         return pt.zeros(len(where), "float64")[np.flatnonzero(where)].set(_valid(lift(expression)))
 
     def _level_at_entry(self, subject: np.ndarray, event: np.ndarray, where: np.ndarray) -> Any:
-        given = self._at_entry(self._clock.at_entry, subject, where & self._entry.has_past[subject])
+        slots = np.unique(self._spells.slot)
+        by = self._history.replay.specification.exciting()[slots]
+        # Any of the clock's slots that an event excites will do.
+        slot = slots[np.argmax(by == np.arange(event.max(initial=0) + 1)[:, None], axis=1)[event]]
+        given = self._at_entry(
+            self._clock.at_entry, subject, where & self._entry.brings[subject, slot]
+        )
         return given + (where & (self._entry.index_event[subject] == event))
 
     def _age_at_entry(self, spells: Spells, where: np.ndarray) -> Any:
@@ -92,7 +97,9 @@ class Memory:
         entry, subject = self._entry, spells.subject
         where = where & ~np.isin(self._life(spells), self._renewals)
         if self._clock.at_entry is not None:
-            return self._at_entry(self._clock.at_entry, subject, where & entry.has_past[subject])
+            return self._at_entry(
+                self._clock.at_entry, subject, where & entry.brings[subject, spells.slot]
+            )
         repaired = where & entry.repaired[subject, spells.slot]
         return (
             self._at_entry(self._clock.virtual_age["q"], subject, repaired) * entry.origin[subject]

@@ -53,8 +53,6 @@ def _given_targets(
     data: EventData, targets: Mapping[str, str | None], states: list[str]
 ) -> dict[int, int | None]:
     """Resolve the names in `targets`, adding to `states` those that are new."""
-    if not isinstance(targets, Mapping):
-        raise TypeError('targets maps each event to its state, as in targets={"death": "dead"}.')
     given: dict[int, int | None] = {}
     for (name, state), event in zip(targets.items(), find(targets, data.events), strict=True):
         if event < 0:
@@ -133,9 +131,11 @@ def _recorded(
 
 def moves_of(data: EventData, targets: Mapping[str, str | None]) -> Moves:
     """Read the states as the likelihood does, with `targets` in place of a process's clocks."""
+    if not isinstance(targets, Mapping):
+        raise TypeError('targets maps each event to its state, as in targets={"death": "dead"}.')
     rows = data.rows
     hinted = [part for name in data.events if "_" in name for part in name.split("_")]
-    labels = state_labels(data, [*hinted, *map(str, dict(targets).values())])
+    labels = state_labels(data, [*hinted, *map(str, targets.values())])
     states = [UNNAMED_STATE] if labels is None else list(labels[1])
     given = _given_targets(data, targets, states)
     latest = np.maximum.reduceat(
@@ -187,9 +187,9 @@ def refuse_events_after_the_end(moves: Moves, one_must_end: bool) -> None:
         rows.subject,
         lambda i: (
             f"has event {data.events[rows.event[i]]!r} at time {rows.stop[i]}, after entering "
-            f"{moves.states[moves.source[i]]!r}, which ends a path"
+            f"{moves.states[moves.source[i]]!r}, which seems to end a path"
         ),
-        "Correct or delete that row. If a path can go on, give the event that led there the target "
-        "None.",
+        "Correct or delete that row. If a path can go on, name in targets= where the later event "
+        "leads, or give the earlier one the target None.",
     )
     problems.raise_if_any()

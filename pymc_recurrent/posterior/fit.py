@@ -9,12 +9,13 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
+from pymc_recurrent.data import EventData
 from pymc_recurrent.data.problems import listing
 from pymc_recurrent.distribution.recurrent_path import PathRV, law_of
 from pymc_recurrent.posterior.draws import Draws, read_by, relabelled
 from pymc_recurrent.posterior.new_levels import NewLevels, check_records_were_fitted, sampled_terms
 from pymc_recurrent.posterior.patience import Progress
-from pymc_recurrent.posterior.scenarios import history, subjects_of
+from pymc_recurrent.posterior.scenarios import history, refuse_history_in_a_table, subjects_of
 from pymc_recurrent.simulation.timeline import Timeline
 
 LARGEST_RESULT = 2 * 2**30
@@ -92,6 +93,7 @@ class Fit:
             if law.coords.get(str(term.dim)) and model.coords.get(term.dim, levels) != levels:
                 raise relabelled(term.dim)
         self.data = subjects_of(data, self.specification, self.fitted, by)
+        self._is_table = not isinstance(data, EventData | None)
         self._draws = known = Draws(idata, model, law.coords, group, draws)
         self.shape = known.samples.sizes["chain"], known.samples.sizes["draw"]
         self.size = self.shape[0] * self.shape[1]
@@ -113,6 +115,8 @@ class Fit:
     @cached_property
     def timeline(self) -> Timeline:
         """The observed paths."""
+        if self._is_table:
+            refuse_history_in_a_table(self.data, self.fitted)
         if self.data is not self.fitted and self._draws.group != "prior":
             model, known = self._draws.model, law_of(self._path).specification
             terms = sampled_terms(known, self._path.owner.inputs[1:], model)

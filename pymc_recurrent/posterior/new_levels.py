@@ -159,7 +159,7 @@ def _summaries(data: EventData) -> np.ndarray:
     rows, n = data.rows, len(data.subjects)
     fired = rows.event != NO_EVENT
     parts = rows.stop - rows.start, fired, fired * rows.stop
-    earlier = sum(data.enrolment.prior_events.values(), np.zeros(n))
+    earlier = sum((x > 0 for x in data.enrolment.prior_events.values()), np.zeros(n))
     return np.column_stack([*(np.bincount(rows.subject, x, n) for x in parts), earlier])
 
 

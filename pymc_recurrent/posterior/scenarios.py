@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pymc_recurrent.data import DataError, EventData
-from pymc_recurrent.data.cells import comparable, find_header, positions, to_pandas
+from pymc_recurrent.data.cells import comparable, find_header, positions, read_numbers, to_pandas
 from pymc_recurrent.data.problems import listing, suggestion
 from pymc_recurrent.data.rows import NO_EVENT, timeline_key
 from pymc_recurrent.posterior.patience import PACKAGE
@@ -63,8 +63,25 @@ def _new_subjects(table: Any, specification: Specification, fitted: EventData) -
             "For histories, or covariates that change, pass EventData."
         )
     blank = pd.DataFrame({" start": 0, " stop": 0, " event": 0}, index=frame.index)
-    state = "state" if "state" in frame and specification.wiring.states else None
+    names = (fitted.covariates.state_column, "state") if specification.wiring.states else ()
+    state = next((h for name in names if name and (h := find_header(frame, name))), None)
     return EventData.from_intervals(frame.join(blank), subject, " start", " stop", " event", state)
+
+
+def refuse_history_in_a_table(data: EventData, fitted: EventData) -> None:
+    """Refuse a plain table with columns of times, where the answer depends on each history."""
+    frame, known = data.covariates.frame, fitted.covariates
+    for name in ("start", "stop", "last_event", *known.path_columns):
+        header = find_header(frame, name)
+        if header is not None and name != known.state_column:
+            values, is_text = read_numbers(frame[header])
+            is_read = name == "last_event" and data.enrolment.last_event.any()
+            if (is_text | (np.nan_to_num(values) != 0)).any() and not is_read:
+                raise DataError(
+                    f"The table given as data= has a column {header!r}, but a plain table holds "
+                    "new subjects at time 0. To carry on from their histories, read it with "
+                    "pr.EventData first. Otherwise drop that column."
+                )
 
 
 def history(data: EventData) -> list[np.ndarray]:

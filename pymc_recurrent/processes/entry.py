@@ -3,6 +3,7 @@
 import numpy as np
 
 from pymc_recurrent.data import DataError, EventData
+from pymc_recurrent.data.enrolment import UNREAD
 from pymc_recurrent.data.problems import Problems, suggestion
 from pymc_recurrent.data.rows import NO_EVENT
 from pymc_recurrent.processes.clock import Clock
@@ -68,11 +69,27 @@ def _reads_counts(clock: Clock) -> bool:
     return bool(remembers) or any(term.kind == "count" for term in clock.terms)
 
 
+def _refuse_unread(wiring: Wiring, data: EventData, unread: np.ndarray) -> None:
+    problems, terms = Problems(data.subjects), [t for clock in wiring.clocks for t in clock.terms]
+    problems.add(
+        "unknown count at entry",
+        unread & any(term.kind == "count" for term in terms),
+        None,
+        lambda i: "has a column named prior_events that does not give its count at entry",
+        "The model reads pr.count(). Pass that column's name as prior_events= to see what is wrong "
+        "with it, or prior_events=None if it means something else.",
+    )
+    problems.raise_if_any()
+
+
 def _prior_counts(wiring: Wiring, data: EventData) -> tuple[np.ndarray, np.ndarray]:
     """Give the counts by subject and event, and mark the events whose count was given."""
     counts = np.zeros((len(data.subjects), len(wiring.events)), np.int64)
     is_given = np.zeros(len(wiring.events), bool)
     for name, given in data.enrolment.prior_events.items():
+        if (given == UNREAD).any():
+            _refuse_unread(wiring, data, given == UNREAD)
+            continue
         if name is None:
             returns = (wiring.runs & ~wiring.irreversible()).any(0)
             events = (
@@ -104,7 +121,7 @@ def entry_of(specification: Specification, data: EventData) -> Entry:
         counts + (index_event[:, None] == np.arange(len(wiring.events))),
         index_event,
         (last_event != 0) | counts.any(1),
-        *np.zeros((2, len(counts), len(wiring.clock)), bool),
+        *np.zeros((3, len(counts), len(wiring.clock)), bool),
     )
     if entry.has_past.any():
         account_for_the_past(specification, data, entry, is_given)

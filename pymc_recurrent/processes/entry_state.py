@@ -18,11 +18,13 @@ class Entry(NamedTuple):
     index_event : ndarray of int
         The event at entry, or -1.
     has_past : ndarray of bool
-        Events may have happened before entry, so a clock's ``at_entry`` applies.
+        Events may have happened before entry.
     from_zero : ndarray of bool
         By slot: it has run since time 0, and not since `origin`.
     repaired : ndarray of bool
         By slot: its virtual age is q times `origin`.
+    brings : ndarray of bool
+        By slot: its ``at_entry`` applies.
     """
 
     state: np.ndarray
@@ -32,6 +34,7 @@ class Entry(NamedTuple):
     has_past: np.ndarray
     from_zero: np.ndarray
     repaired: np.ndarray
+    brings: np.ndarray
 
     def since(self, slot: int) -> np.ndarray:
         """Give when each subject's clock in a slot last restarted."""

@@ -8,6 +8,7 @@ from pymc_recurrent.data.problems import Problems
 from pymc_recurrent.processes.entry_state import Entry
 from pymc_recurrent.processes.past import Past
 from pymc_recurrent.processes.specification import Specification
+from pymc_recurrent.processes.states import recorded_states
 from pymc_recurrent.processes.wiring import ACCUMULATED, CALENDAR
 from pymc_recurrent.terms import ROW_KINDS, terms_in
 
@@ -29,7 +30,7 @@ class _Unseen:
         self.unknown = {
             name: np.full(len(self.start), -1) for name in ("age", "wear", "level", "gap", "count")
         }
-        self.is_given = is_given
+        self.is_given, self.impossible = is_given, np.full(len(self.start), -1)
 
     def work_out(self) -> None:
         """Fill in the entry's arrays by slot, for each kind of subject in turn."""
@@ -40,6 +41,10 @@ class _Unseen:
             allowed = (np.array(before) > 0) | (np.arange(len(before)) == latest)
             past, own = Past.of(self.wiring, state, allowed, latest), who[kind == k]
             if not self.wiring.ruled:
+                missed = np.setdiff1d(
+                    np.flatnonzero(self.is_given & (np.array(before) > 0)), past.event
+                )
+                self.impossible[own] = missed[0] if len(missed) else -1
                 dated = (entry.origin[own] != 0) | self.timeless[own]
                 self._ages(past, own[dated & ~self.restarted[own]])
             self._memories(past, own)
@@ -81,17 +86,21 @@ class _Unseen:
     def _memories(self, past: Past, own: np.ndarray) -> None:
         wiring, exciting = self.wiring, self.specification.exciting()
         later = wiring.can_run()[past.state]
-        remembers = [c.at_entry is None and (c.virtual_age or c.excitation) for c in wiring.clocks]
+        remembers = [c.virtual_age or c.excitation for c in wiring.clocks]
         for slot in np.flatnonzero(
             np.array(list(map(bool, remembers)))[wiring.clock] & later
         ).tolist():
             event = wiring.event[slot] if exciting[slot] < 0 else exciting[slot]
             counted = self.entry.counts[own, event] > self.index[own, event]
             possible = counted | (event in past.event) & (self.before[own, event] > 0)
-            if exciting[slot] >= 0:
+            indexed = self.index[own, event] & ~self.restarted[own]
+            if wiring.clocks[wiring.clock[slot]].at_entry is not None:
+                had_none = self.is_given[event] & ~counted & ~(indexed & (exciting[slot] < 0))
+                self.entry.brings[own, slot] = ~had_none
+            elif exciting[slot] >= 0:
                 self.unknown["level"][own[possible]] = slot
             else:
-                self._wear(past, own[possible | self.index[own, event]], slot)
+                self._wear(past, own[possible | indexed], slot)
 
     def _wear(self, past: Past, own: np.ndarray, slot: int) -> None:
         """Take a virtual age from the time of the last repair, where that fixes it."""
@@ -118,6 +127,17 @@ def _refuse_unknown(unseen: _Unseen, data: EventData) -> None:
     def clock(what: str, i: int) -> str:
         return repr(wiring.events[wiring.event[unseen.unknown[what][i]]])
 
+    problems.add(
+        "prior events impossible in the first state",
+        (unseen.impossible >= 0)
+        & ((unseen.impossible >= 0).any() and recorded_states(wiring, data) is None),
+        None,
+        lambda i: (
+            f"has had {wiring.events[unseen.impossible[i]]!r}, after which it cannot be in the "
+            f"first state, {wiring.states[unseen.entry.state[i]]!r}"
+        ),
+        "Give its state in a column, with state=, or correct prior_events.",
+    )
     problems.add(
         "late entry without last_event",
         unseen.timeless & (unseen.needs_origin | remembers | wiring.ruled) & at_risk,
@@ -167,7 +187,7 @@ def _refuse_unknown(unseen: _Unseen, data: EventData) -> None:
             ("has prior events" if unseen.entry.counts[i].any() else f"enters at time {start[i]}")
             + f", and the excitation of {clock('level', i)} from before entry is not known"
         ),
-        "Pass last_event=0 if it had no event. Otherwise give Hawkes or Excitation at_entry=0 to "
+        "Pass prior_events=0 if it had none. Otherwise give Hawkes or Excitation at_entry=0 to "
         "ignore earlier events, or a column or a variable with what is left of them, in jumps.",
     )
     problems.raise_if_any()

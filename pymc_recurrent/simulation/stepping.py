@@ -11,7 +11,6 @@ from pymc_recurrent.simulation.interpreter import (
     Engine,
     call_back,
     compiled,
-    has,
     inlined,
     load_row,
     run,
@@ -54,6 +53,7 @@ class Schedule(NamedTuple):
     has_past: np.ndarray
     from_zero: np.ndarray
     repaired: np.ndarray
+    brings: np.ndarray
 
 
 @compiled
@@ -65,7 +65,7 @@ def _brought(engine: Engine, clocks: Clocks, schedule: Schedule, subject: int, s
         load_row(engine, schedule.values, schedule.offsets[subject])
         if schedule.repaired[subject, slot]:
             value += run(engine, clock, vm.CARRY) * schedule.origin[subject]
-        elif has(engine, clock, vm.AT_ENTRY):
+        elif schedule.brings[subject, slot]:
             value += run(engine, clock, vm.AT_ENTRY)
     return value
 

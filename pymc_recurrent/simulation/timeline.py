@@ -92,7 +92,8 @@ class Timeline:
             prior_events={},
         )
         data = replace(data, rows=rows, states=specification.wiring.states, enrolment=enrolment)
-        entry = entry_of(specification, data)._replace(has_past=np.zeros(len(state), bool))
+        entry = entry_of(specification, data)
+        entry = entry._replace(has_past=entry.has_past & False, brings=entry.brings & False)
         return cls._of(specification, data, rows, entry)
 
     def extended(self, horizon: float) -> Self:
