@@ -131,7 +131,7 @@ def _enable_caching(dispatcher: Any, usual: Any = Dispatcher.enable_caching) -> 
     if _package_of(dispatcher.py_func) != PACKAGE:
         usual(dispatcher)
         return
-    with suppress(RuntimeError):  # No folder is writable, so it compiles in each session.
+    with suppress(RuntimeError):  # No folder is writable, so it compiles in each process.
         dispatcher._cache = _Cache(dispatcher.py_func)
 
 

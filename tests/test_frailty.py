@@ -49,6 +49,7 @@ def dense_marginal(law, spread, n, exposure):
 @pytest.mark.parametrize(
     ("law", "spreads"), [("LogNormal", [0.01, 0.4, 1.5, 3]), ("Gamma", [0.01, 1, 9])]
 )
+@pytest.mark.slow
 def test_quadrature_for_each_subject(law, spreads, mode):
     cells = [(s, n, h) for s in spreads for n in (0, 1, 30, 1000) for h in (1e-4, 0.02, 1, 1000)]
     paths = {i: np.arange(1, n + 1) / (n + 1) * h for i, (_, n, h) in enumerate(cells)}
@@ -105,6 +106,7 @@ def test_frailties_follow_their_conditional_law(power):
         assert stats.kstest(draws.sel(subject=subject), law.cdf).pvalue > 1e-3
 
 
+@pytest.mark.slow
 def test_integrated_and_latent_models_agree_on_cgd():
     fits = {}
     for kind in ("integrated", "latent"):
@@ -160,6 +162,7 @@ def correlated_across_transitions():
     "build",
     [subjects_within_centres, a_shape_for_each_unit, random_slopes, correlated_across_transitions],
 )
+@pytest.mark.slow
 def test_sampled_hierarchies_recover_their_effects(build):
     blank = nested(400, 8, 4)
     coords = blank.coords("centre") | {"move": range(3)}

@@ -69,6 +69,7 @@ def test_value_with_each_kind_of_effect(name, log_hr, log_ratio):
 
 @each_family
 @pytest.mark.parametrize("mode", BACKENDS)
+@pytest.mark.slow
 def test_gradient_and_invalid_parameters(name, mode):
     build, values, restricted = FAMILIES[name]
     values, steps = np.array(values, float), np.eye(len(values))
@@ -113,6 +114,7 @@ def model_of(name):
 
 
 @each_family
+@pytest.mark.slow
 def test_both_samplers_agree_with_the_laplace_approximation(name):
     """An object-mode fallback would warn, and warnings are errors."""
     with model_of(name):
@@ -139,6 +141,7 @@ def check_rows(rows, mode):
 
 @pytest.mark.parametrize("mode", BACKENDS)
 @pytest.mark.parametrize("family", SPELL_ROWS)
+@pytest.mark.slow
 def test_single_spells_against_mpmath(family, mode):
     check_rows(SPELL_ROWS[family], mode)
 
@@ -162,6 +165,7 @@ def mp_loglik(family, start, stop, fired, *p):
 
 
 @pytest.mark.parametrize("family", ["Gamma", "LogNormal", "GeneralizedGamma"])
+@pytest.mark.slow
 def test_random_hard_spells_against_mpmath(family):
     rng, rows = np.random.default_rng(1), []
     for _ in range(60):

@@ -68,6 +68,7 @@ def python(folder, code, **variables):
     return done.stdout.split()
 
 
+@pytest.mark.slow
 def test_a_cached_function_follows_its_calls_and_constants_into_other_files(tmp_path):
     package = tmp_path / "pymc_recurrent"
     package.mkdir()
@@ -89,6 +90,7 @@ def test_a_cached_function_follows_its_calls_and_constants_into_other_files(tmp_
     assert python(tmp_path, code) == ["6", "0"]
 
 
+@pytest.mark.slow
 def test_import_needs_no_writable_folder_of_numba(tmp_path):
     package = tmp_path / "pymc_recurrent"
     shutil.copytree(PACKAGE, package, ignore=shutil.ignore_patterns("__pycache__"))

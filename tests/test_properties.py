@@ -42,6 +42,7 @@ def test_likelihood_matches_the_slow_evaluator(seed):
     ("seed", "mode"),
     [(seed, "NUMBA") for seed in (60, 63, 64, 65)] + [(seed, "JAX") for seed in (69, 70, 71)],
 )
+@pytest.mark.slow
 def test_compiled_value_and_gradient_match_the_slow_evaluator(seed, mode):
     model = RandomProcess.draw(seed)
     frame, theta, step = model.frame(seed, subjects=4), np.array([0.1, -0.2, 0.15]), 1e-4
@@ -101,6 +102,7 @@ def score_z(build, data, size=SIZE):
 
 
 @pytest.mark.parametrize("seed", range(300, 330))
+@pytest.mark.slow
 def test_mean_score_is_zero_for_random_processes(seed):
     model = RandomProcess.draw(seed)
     for clock in model.clocks:

@@ -46,6 +46,7 @@ def idata():
     ("sampler", "cores"), [("pymc", 1), ("pymc", 2), ("nutpie", 2), ("numpyro", 1)]
 )
 @pytest.mark.filterwarnings("ignore:.*fork.*", "ignore:There are not enough devices")
+@pytest.mark.slow
 def test_the_machine_example_agrees_with_a_grid_posterior(sampler, cores):
     with pm.Model():
         logs = pm.Normal("shape", 0, 0.5), pm.Normal("scale", 0, 1), pm.Normal("repair", 0, 1)
@@ -204,6 +205,7 @@ def test_selecting_subjects_cannot_give_them_the_wrong_times(idata):
         pr.paths(idata.isel(subject=slice(1, 60), draw=[0]))
 
 
+@pytest.mark.slow
 def test_predictions_work_in_a_new_process_from_netcdf(idata, tmp_path):
     idata.to_netcdf(tmp_path / "fit.nc", engine="h5netcdf")
     script = f"""
@@ -336,6 +338,7 @@ def test_an_exploded_subject_is_flagged_and_spares_the_rest():
         loglik(process, data)
 
 
+@pytest.mark.slow
 def test_large_data_sample_without_warnings():
     data = pr.simulate(pr.GapTime(pr.Weibull(2, 1)), windows(200, 600), 1)
     with pm.Model():
@@ -344,6 +347,7 @@ def test_large_data_sample_without_warnings():
     assert idata.posterior["shape"].mean() == pytest.approx(2, abs=0.02)
 
 
+@pytest.mark.slow
 def test_draws_in_single_precision():
     script = """
 import pymc as pm, pymc_recurrent as pr

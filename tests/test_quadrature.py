@@ -175,6 +175,7 @@ def test_a_change_point_in_data_follows_its_value():
     assert value == pytest.approx(-150 - 3 * 250, rel=1e-12)
 
 
+@pytest.mark.slow
 def test_an_interpolated_series_keeps_its_one_spike():
     days, level = np.arange(400.0), np.ones(400)
     level[237] = 51
@@ -184,6 +185,7 @@ def test_an_interpolated_series_keeps_its_one_spike():
     assert mean.item() == pytest.approx(449, rel=1e-8)
 
 
+@pytest.mark.slow
 def test_calendar_time_in_single_precision():
     with pytensor.config.change_flags(floatX="float32"), pm.Model() as model:
         process = pr.CalendarTime(pr.Weibull(1, 1), season(pm.Normal("amplitude"), 4))
@@ -195,6 +197,7 @@ def test_calendar_time_in_single_precision():
 
 
 @pytest.mark.parametrize("mode", BACKENDS)
+@pytest.mark.slow
 def test_second_derivatives_and_a_batch_of_parameters(mode):
     a, batch = pt.dscalar(), pt.tensor(dtype="float64", shape=(2,))
     total = pr.path_loglikelihood(pr.CalendarTime(UNIT, season(a)), windows(2, 5)).sum()

@@ -11,6 +11,7 @@ import pytest
 from helpers import fixed_model, illness_death, intervals, loglik
 
 import pymc_recurrent as pr
+from pymc_recurrent.data.enrolment import UNREAD
 
 read, times = pr.EventData.from_intervals, pr.EventData.from_times
 COUNTING = pr.CountDependent(0.2, 0.1)
@@ -136,7 +137,7 @@ def test_a_running_count_gives_the_count_at_entry():
 def test_an_unrelated_column_with_an_options_name_is_only_a_covariate(column):
     frame = table((1, 0, 2, 1), (1, 2, 5, 0), (2, 0, 4, 1), **column)
     for data in (read(frame), read(read(frame).to_frame())):
-        assert not data.enrolment.prior_events
+        assert all((counts == UNREAD).all() for counts in data.enrolment.prior_events.values())
         assert np.isnan(data.enrolment.follow_up).all()
         assert not data.enrolment.last_event.any()
         pd.testing.assert_frame_equal(data.to_frame()[list(column)], frame[list(column)])

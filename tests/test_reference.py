@@ -22,6 +22,7 @@ def test_loglikelihood(name):
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.slow
 def test_find_map_recovers_the_estimates(name):
     estimates = {}
 
@@ -80,5 +81,6 @@ def test_model_occupancy(function, key):
     fit = fixed_model(process_of(CASES[curve["case"]]), data_of(curve), draws=30)
     result = function(times=curve["times"], **fit).sel(chain=0, state=curve["states"])
     error = result.std("draw") / np.sqrt(30)
-    assert (abs(result.mean("draw") - np.transpose(curve[key])) < 4.5 * error).all()
+    # Staying well to the last time is computed exactly, which leaves only the reference's rounding.
+    assert (abs(result.mean("draw") - np.transpose(curve[key])) < 4.5 * error + 1e-11).all()
     assert error.max() < 1e-3 * result.max()
