@@ -134,6 +134,9 @@ class Walk:
         """Give the clocks what they remember from before the first `row`."""
         self.entered = row["start"]
         for clock, timer in zip(self.clocks, self.timers, strict=True):
+            remembered = (clock.family == "Excitation" and clock.by) or clock.event
+            if self.prior.get(remembered) == 0:
+                continue
             value = clock.at_entry(Moment(self, clock, row, row["start"]), np)
             if clock.family == "Excitation":
                 timer.level = value
