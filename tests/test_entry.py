@@ -418,3 +418,13 @@ def test_a_forecast_does_not_pass_over_the_history_in_a_plain_table():
         pr.forecast(horizon=1, data=table, **fit)
     ahead = pr.forecast(horizon=1, data=pr.EventData.from_intervals(table), **fit)
     assert ahead["probability"].item() == pytest.approx(-np.expm1(-7 / 9))
+
+
+def test_a_forecast_needs_the_past_of_a_subject_who_was_never_at_risk():
+    def ahead(**history):
+        data = intervals((1, 8, 8, 0), **history)
+        return pr.forecast(horizon=1, **fixed_model(pr.GapTime(pr.Weibull(2, 3)), data))
+
+    with pytest.raises(pr.DataError, match=r"Subject 1.*last_event"):
+        ahead()
+    assert ahead(last_event=5)["probability"].item() == pytest.approx(-np.expm1(-7 / 9))

@@ -184,7 +184,11 @@ def _refuse_unknown(unseen: _Unseen, data: EventData) -> None:
         (unseen.unknown["level"] >= 0) & at_risk,
         None,
         lambda i: (
-            ("has prior events" if unseen.entry.counts[i].any() else f"enters at time {start[i]}")
+            (
+                "has prior events"
+                if (unseen.entry.counts > unseen.index)[i].any()
+                else f"enters at time {start[i]}"
+            )
             + f", and the excitation of {clock('level', i)} from before entry is not known"
         ),
         "Pass prior_events=0 if it had none. Otherwise give Hawkes or Excitation at_entry=0 to "

@@ -103,6 +103,9 @@ class Timeline:
         rows = self.data.covariates.continued(observed, observed.stop[observed.last] + horizon)
         split = rows.first + np.diff(observed.offsets)
         timeline = replace(self, data=replace(self.data, rows=rows), split=split)
+        if (observed.stop[observed.last] == observed.start[observed.first]).any():
+            # The past of a subject who was never at risk did not matter until now.
+            entry_of(self.specification, timeline.data)
         # No covariate bears on the future of a path that has ended, so any values will do.
         if self.data.covariates.later is not None:
             timeline = timeline._lent(
