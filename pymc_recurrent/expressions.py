@@ -164,6 +164,11 @@ def substitute(outputs: Sequence[Variable], values: Mapping[Any, Variable]) -> l
     return [memo.get(output, output) for output in outputs]
 
 
+def is_input(x: Variable) -> bool:
+    """Tell whether a variable is given to a graph when it runs, and so may change."""
+    return x.owner is None and not isinstance(x, Constant)
+
+
 def dependents(outputs: Sequence[Variable], is_root: Callable[[Variable], bool]) -> set[Variable]:
     """Find the variables of a graph that are roots or depend on one."""
     found = {output for output in outputs if is_root(output)}

@@ -14,7 +14,7 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.basic import ScalarFromTensor
 from pytensor.tensor.math import Dot
 
-from pymc_recurrent.expressions import scalar_indices, scalar_op, substitute, unshuffled
+from pymc_recurrent.expressions import is_input, scalar_indices, scalar_op, substitute, unshuffled
 from pymc_recurrent.ops.permute import permuted
 from pymc_recurrent.terms import Term, col, term_of
 
@@ -137,7 +137,7 @@ def _gather(x: Any, x_is_lifted: bool, indices: list[Any], lifted: Mapping[Any, 
 
 
 def _is_learned(x: Variable) -> bool:
-    return any(y.owner is None and not isinstance(y, Constant) for y in ancestors([x]))
+    return any(map(is_input, ancestors([x])))
 
 
 def unroll_products(expressions: Sequence[Variable]) -> list[Any]:

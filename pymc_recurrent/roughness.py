@@ -17,7 +17,7 @@ from pytensor.graph.traversal import toposort
 from pytensor.tensor import TensorVariable
 
 from pymc_recurrent.expressions import is_zero, scalar_op
-from pymc_recurrent.linearity import BRANCHING, ROUNDING, ZERO, slopes_in, truncates
+from pymc_recurrent.linearity import BRANCHING, COMPARISON, ROUNDING, ZERO, slopes_in, truncates
 
 HARMLESS = ps.Add | ps.Sub | ps.Neg | ps.Mul | ps.Sqr | ps.Identity | ps.Second | ps.Switch
 """Operations that cannot make a feature narrower than those of their arguments."""
@@ -60,7 +60,7 @@ def curved_switches(expression: Variable, root: Variable) -> list[TensorVariable
     return [
         pt.flatten(pt.atleast_1d(node.inputs[0].astype("float64") - node.inputs[1]))
         for node in toposort([expression])
-        if isinstance(scalar_op(node.outputs[0]), ps.LT | ps.LE | ps.GT | ps.GE)
+        if isinstance(scalar_op(node.outputs[0]), COMPARISON)
         and slopes.get(node.outputs[0], ZERO) is None
     ]
 

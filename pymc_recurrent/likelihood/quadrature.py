@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
-from pytensor.graph import Constant, ancestors
+from pytensor.graph import ancestors
 from pytensor.tensor import TensorVariable
 
 from pymc_recurrent.data import DataError
 from pymc_recurrent.data.problems import show
-from pymc_recurrent.expressions import UNCOMPILED, dependents, substitute
+from pymc_recurrent.expressions import UNCOMPILED, dependents, is_input, substitute
 from pymc_recurrent.likelihood.groups import SpellGroups
 from pymc_recurrent.likelihood.memory import Memory
 from pymc_recurrent.linearity import distances_to_switches, opened
@@ -203,7 +203,7 @@ def _cut_beforehand(
 def _on(graphs: list[Any], panels: TensorVariable, values: np.ndarray) -> list[Any]:
     """Put in fixed panels, and compute now whatever they and the data determine."""
     graphs = substitute(graphs, {panels: pt.constant(values)})
-    learned = dependents(graphs, lambda x: x.owner is None and not isinstance(x, Constant))
+    learned = dependents(graphs, is_input)
     known = {
         x
         for x in ancestors(graphs)

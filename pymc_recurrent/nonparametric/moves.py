@@ -76,8 +76,8 @@ def _implied(
     for event, state in given.items():
         if state is not None:
             table[:, event] = state
-    index_event = find(np.unique(data.enrolment.index_event), data.events)
-    first = table[0, index_event[np.unique(data.enrolment.index_event, return_inverse=True)[1]]]
+    index_events, which = np.unique(data.enrolment.index_event, return_inverse=True)
+    first = table[0, find(index_events, data.events)[which]]
     source = walk_states(rows.offsets, rows.event, table, first)[0]
     # An event that nothing ever follows may well be a death.
     followed = rows.event[np.roll(~changes(rows.subject) & ~planned, -1)]

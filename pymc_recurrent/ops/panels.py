@@ -25,7 +25,13 @@ from pytensor.link.numba.dispatch.basic import (
 from pytensor.tensor import TensorVariable
 
 from pymc_recurrent.caching import source_key
-from pymc_recurrent.expressions import UNCOMPILED, dependents, double_precision, substitute
+from pymc_recurrent.expressions import (
+    UNCOMPILED,
+    dependents,
+    double_precision,
+    is_input,
+    substitute,
+)
 from pymc_recurrent.ops.backends import jax_form
 
 BATCH = 4096
@@ -238,7 +244,7 @@ def panel_sum(
     others = list(dict.fromkeys(tested + summed))
     stand_ins = {x: x.type() for x in others}
     inputs, (cuts, summand) = [panels, *stand_ins.values()], substitute([cuts, summand], stand_ins)
-    learned = dependents(summed, lambda x: x.owner is None and not isinstance(x, Constant))
+    learned = dependents(summed, is_input)
     op = PanelSum(
         Refine(Graph(inputs[: 1 + len(tested)], [cuts])),
         Graph(inputs, [summand]),

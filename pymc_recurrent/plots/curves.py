@@ -25,12 +25,9 @@ def _estimate(
     """Estimate on the states that the likelihood sees, and mark the events that end a path."""
     replayed, wiring = replay(fit.specification, fit.data), fit.specification.wiring
     rows = replace(fit.data.rows, event=replayed.event)
-    data, after, ended = (
-        replace(fit.data, rows=rows, events=wiring.events),
-        np.roll(replayed.state, -1),
-        np.roll(replayed.over, -1),
-    )
-    after[rows.last], ended[rows.last] = replayed.final, replayed.ended
+    data = replace(fit.data, rows=rows, events=wiring.events)
+    after, ended = replayed.states_after(), np.roll(replayed.over, -1)
+    ended[rows.last] = replayed.ended
     final = np.setdiff1d(rows.event[ended], np.append(rows.event[~ended], NO_EVENT))
     if counts:
         estimate = mean_counts(data, np.isin(rows.event, final), replayed.over, times, by)

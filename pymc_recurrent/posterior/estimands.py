@@ -117,9 +117,8 @@ class Estimands:
         # By source, event and target: the share of such events that lead there.
         shares = np.zeros((n, len(wiring.events), n))
         if wiring.ruled:
-            replayed, every = self._replay, self._fit.data.rows
-            after = np.roll(replayed.state, -1)
-            after[every.last] = replayed.final
+            replayed = self._replay
+            after = replayed.states_after()
             fired = replayed.event != NO_EVENT
             np.add.at(shares, (replayed.state[fired], replayed.event[fired], after[fired]), 1)
             shares /= np.maximum(shares.sum(2, keepdims=True), 1)

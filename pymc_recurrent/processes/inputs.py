@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import pymc as pm
 import pytensor.tensor as pt
-from pytensor.graph import Constant, Variable, ancestors
+from pytensor.graph import Variable, ancestors
 from pytensor.tensor import TensorVariable
 
-from pymc_recurrent.expressions import dependents, scalar_op
+from pymc_recurrent.expressions import dependents, is_input, scalar_op
 from pymc_recurrent.terms import term_of
 from pymc_recurrent.unknowns import known_shape
 
@@ -15,7 +15,7 @@ from pymc_recurrent.unknowns import known_shape
 def model_inputs(expressions: Sequence[Variable]) -> list[TensorVariable]:
     """Find the largest parts of some expressions that use no term and are not constant."""
     with_terms = dependents(expressions, lambda x: term_of(x) is not None)
-    unknown = dependents(expressions, lambda x: x.owner is None and not isinstance(x, Constant))
+    unknown = dependents(expressions, is_input)
     candidates = {x for x in unknown - with_terms if isinstance(x, TensorVariable)}
     return [x for x in ancestors(expressions, blockers=candidates) if x in candidates]
 

@@ -62,6 +62,12 @@ class Replay:
     values: list[dict[str, Any]] = field(default_factory=list)
     renewals: list[tuple[int, int]] = field(default_factory=list)
 
+    def states_after(self) -> np.ndarray:
+        """Give the state that each row leads to."""
+        after = np.roll(self.state, -1)
+        after[self.data.rows.last] = self.final
+        return after
+
 
 def is_live(time: Any, live: Any) -> np.ndarray:
     """Tell whether a dead time is over, up to rounding."""
