@@ -2,12 +2,15 @@
 
 from importlib.metadata import version
 
-from pymc_recurrent import caching  # noqa: F401  (First, so that it covers all jitted code.)
+# First, so that it covers all jitted code.
+from pymc_recurrent.kernels import caching  # noqa: F401
+
+# isort: split
 from pymc_recurrent.data import DataError, EventData, load_data
 from pymc_recurrent.distribution import RecurrentPath, as_data, as_value, counts, paths
+from pymc_recurrent.graph.terms import col, cols, count, index, last_gap, last_time, time
 from pymc_recurrent.hazards import (
     Custom,
-    Excitation,
     Exponential,
     Gamma,
     GeneralizedGamma,
@@ -22,6 +25,7 @@ from pymc_recurrent.hazards import (
     spline_knots,
 )
 from pymc_recurrent.likelihood import path_loglikelihood, spells
+from pymc_recurrent.memory.excitation import Excitation
 from pymc_recurrent.nonparametric import aalen_johansen, nelson_aalen
 from pymc_recurrent.plots import (
     plot_events,
@@ -58,7 +62,6 @@ from pymc_recurrent.processes import (
     VirtualAge,
 )
 from pymc_recurrent.simulation import simulate
-from pymc_recurrent.terms import col, cols, count, index, last_gap, last_time, time
 
 __version__ = version("pymc_recurrent")
 

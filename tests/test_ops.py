@@ -12,7 +12,7 @@ from pytensor.graph.replace import vectorize_graph
 from random_processes import SIZE, RandomProcess, read
 
 import pymc_recurrent as pr
-from pymc_recurrent.ops import simd
+from pymc_recurrent.kernels import simd
 
 
 def applied(function, x):

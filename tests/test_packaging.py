@@ -19,7 +19,7 @@ from packaging.version import Version
 
 import pymc_recurrent as pr
 from pymc_recurrent.hazards import weibull
-from pymc_recurrent.ops import simd
+from pymc_recurrent.kernels import simd
 from pymc_recurrent.ops.spell_sums import Formula
 
 PACKAGE = Path(pr.__file__).parent
@@ -72,7 +72,7 @@ def python(folder, code, **variables):
 def test_a_cached_function_follows_its_calls_and_constants_into_other_files(tmp_path):
     package = tmp_path / "pymc_recurrent"
     package.mkdir()
-    shutil.copy(PACKAGE / "caching.py", package)
+    shutil.copy(PACKAGE / "kernels" / "caching.py", package)
     (package / "__init__.py").write_text("from pymc_recurrent import caching")
     (package / "numbers.py").write_text("STEP = 1")
     (package / "inner.py").write_text(

@@ -7,17 +7,17 @@ from typing import Any, Self, TypedDict
 import numpy as np
 
 from pymc_recurrent.data.cells import distinct, look_of, name_key
-from pymc_recurrent.data.checks import (
+from pymc_recurrent.data.covariates import Covariates
+from pymc_recurrent.data.disguises import note_placeholders
+from pymc_recurrent.data.enrolment import COLUMN_OPTIONS, read_enrolment
+from pymc_recurrent.data.event_columns import read_indicators, read_labelled
+from pymc_recurrent.data.ordering import (
     Ties,
     note_unordered,
     settle_instants,
     sort_rows,
     take_index_events,
 )
-from pymc_recurrent.data.covariates import Covariates
-from pymc_recurrent.data.disguises import note_placeholders
-from pymc_recurrent.data.enrolment import COLUMN_OPTIONS, read_enrolment
-from pymc_recurrent.data.event_columns import read_indicators, read_labelled
 from pymc_recurrent.data.problems import DataError
 from pymc_recurrent.data.rounding import unified
 from pymc_recurrent.data.rows import NO_EVENT, Rows, changes

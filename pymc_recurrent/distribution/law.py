@@ -13,15 +13,15 @@ from pymc_recurrent.data import DataError, EventData
 from pymc_recurrent.data.problems import Problems
 from pymc_recurrent.data.rows import NO_EVENT, changes
 from pymc_recurrent.distribution import layout
+from pymc_recurrent.graph.terms import terms_in
 from pymc_recurrent.likelihood.path import loglikelihood
-from pymc_recurrent.processes.columns import Columns, scalar_terms
-from pymc_recurrent.processes.entry import entry_of
-from pymc_recurrent.processes.replay import event_codes, replay
 from pymc_recurrent.processes.specification import Specification
+from pymc_recurrent.replay.columns import Columns, scalar_terms
+from pymc_recurrent.replay.entry import entry_of
+from pymc_recurrent.replay.replay import event_codes, replay
 from pymc_recurrent.simulation.kernel import CEILING
 from pymc_recurrent.simulation.paths import PathSampler, with_events
 from pymc_recurrent.simulation.timeline import Timeline
-from pymc_recurrent.terms import terms_in
 
 LARGEST_POOL = 50_000_000
 MANY_BYTES = 2 * 2**30
@@ -55,7 +55,7 @@ class PathLaw:
                 f"max_events must be between 0 and {LARGEST_POOL:,}, not {max_events:,}. Each "
                 "predictive draw takes 8 bytes for each. Counts stay exact whatever it is."
             )
-        self.kinds = len(specification.wiring.events)
+        self.kinds = len(specification.structure.events)
         self.shape = n, self.kinds + -(-int(max_events) // n)
         self.capacity = n * (self.shape[1] - self.kinds)
 
@@ -74,7 +74,7 @@ class PathLaw:
 
     def encode(self, data: EventData) -> np.ndarray:
         """Lay out the events of some data."""
-        event = event_codes(self.specification.wiring, data)
+        event = event_codes(self.specification.structure, data)
         row = np.flatnonzero(event != NO_EVENT)
         if len(row) > self.capacity:
             raise ValueError(

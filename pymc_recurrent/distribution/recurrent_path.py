@@ -21,8 +21,8 @@ from pymc_recurrent.distribution.law import PathLaw
 from pymc_recurrent.distribution.simulate_op import simulated
 from pymc_recurrent.likelihood.path import at
 from pymc_recurrent.processes import Process
-from pymc_recurrent.processes.entry import entry_of
 from pymc_recurrent.processes.specification import specify
+from pymc_recurrent.replay.entry import entry_of
 
 
 class PathRV(SymbolicRandomVariable):
@@ -99,7 +99,7 @@ class RecurrentPath(Distribution):
             if model.coords.get("subject", subjects) == subjects
             else f"{full_name}_subject"
         )
-        slots = layout.slot_labels(law.specification.wiring.events, law.shape[1])
+        slots = layout.slot_labels(law.specification.structure.events, law.shape[1])
         model.add_coords({own: subjects, f"{full_name}_slot": slots})
         path = model.register_rv(path, name, observed=value, dims=(own, f"{full_name}_slot"))
         path.str_repr = MethodType(str_for_dist, path)

@@ -12,7 +12,7 @@ from pytensor.link.numba.dispatch.basic import register_funcify_and_cache_key
 from pytensor.tensor import TensorVariable
 
 from pymc_recurrent.distribution.law import PathLaw, ValueSampler
-from pymc_recurrent.ops.backends import jax_form
+from pymc_recurrent.graph.backends import jax_form
 
 
 class Simulate(Op):

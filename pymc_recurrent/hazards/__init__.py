@@ -2,7 +2,6 @@
 
 from pymc_recurrent.hazards.base import Hazard, Span
 from pymc_recurrent.hazards.custom import Custom
-from pymc_recurrent.hazards.excitation import Excitation
 from pymc_recurrent.hazards.exponential import Exponential
 from pymc_recurrent.hazards.from_pymc import as_hazard
 from pymc_recurrent.hazards.gamma import Gamma
@@ -16,7 +15,6 @@ from pymc_recurrent.hazards.weibull import Weibull
 
 __all__ = [
     "Custom",
-    "Excitation",
     "Exponential",
     "Gamma",
     "GeneralizedGamma",

@@ -14,9 +14,9 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from pymc_recurrent.arithmetic import real
-from pymc_recurrent.expressions import Parameterised, as_parameter, describe, is_finite
-from pymc_recurrent.ops.special import gauss_legendre
+from pymc_recurrent.graph.arithmetic import real
+from pymc_recurrent.graph.expressions import Parameterised, as_parameter, describe, is_finite
+from pymc_recurrent.kernels.quadrature_rules import gauss_legendre
 from pymc_recurrent.ops.spell_sums import Formula
 
 NARROW_NODES, NARROW_WEIGHTS = gauss_legendre(5)

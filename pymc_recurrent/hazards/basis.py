@@ -4,9 +4,10 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from pymc_recurrent.expressions import log_of
+from pymc_recurrent.graph.expressions import log_of
 from pymc_recurrent.hazards.base import Groups, Hazard, Span
-from pymc_recurrent.ops.special import gauss_legendre, horner
+from pymc_recurrent.kernels.quadrature_rules import gauss_legendre
+from pymc_recurrent.ops.special import horner
 
 # An age is a difference of times, so one meant to be on a break can round to just past it.
 ON_BREAK = 1 + 1e-12

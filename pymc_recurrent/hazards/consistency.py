@@ -9,11 +9,11 @@ import pytensor
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from pymc_recurrent.expressions import UNCOMPILED, substitute
-from pymc_recurrent.lifting import Lifter
-from pymc_recurrent.ops.special import gauss_legendre
-from pymc_recurrent.terms import AGE, Term, terms_in
-from pymc_recurrent.unknowns import guessed
+from pymc_recurrent.graph.expressions import UNCOMPILED, substitute
+from pymc_recurrent.graph.lifting import Lifter
+from pymc_recurrent.graph.terms import AGE, Term, terms_in
+from pymc_recurrent.graph.unknowns import guessed
+from pymc_recurrent.kernels.quadrature_rules import gauss_legendre
 
 EDGES = np.geomspace(1.1e-6, 1.1e9, 91)
 """The ages that are searched, in any unit of time."""

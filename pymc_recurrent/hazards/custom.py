@@ -7,11 +7,11 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from pymc_recurrent.expressions import double_precision, substitute
+from pymc_recurrent.graph.expressions import double_precision, substitute
+from pymc_recurrent.graph.lifting import Lifter
+from pymc_recurrent.graph.terms import AGE, TIME, terms_in
 from pymc_recurrent.hazards.base import NARROW_NODES, NARROW_WEIGHTS, Hazard, Span
 from pymc_recurrent.hazards.consistency import age_to_subtract, always_agree, disagreement
-from pymc_recurrent.lifting import Lifter
-from pymc_recurrent.terms import AGE, TIME, terms_in
 
 ROUNDING = 1e-13
 """What a difference of two cumulative hazards may have lost, relative to their size."""

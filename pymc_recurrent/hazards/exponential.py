@@ -6,7 +6,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from pymc_recurrent.expressions import Expression, log_of
+from pymc_recurrent.graph.expressions import Expression, log_of
 from pymc_recurrent.hazards.base import Groups, Hazard, Span
 
 

@@ -17,14 +17,16 @@ from pytensor.graph.traversal import toposort
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import TensorVariable
 
-from pymc_recurrent.arithmetic import is_random
-from pymc_recurrent.expressions import (
+from pymc_recurrent.graph.arithmetic import is_random
+from pymc_recurrent.graph.expressions import (
     UNCOMPILED,
     double_precision,
     scalar_op,
     substitute,
     unshuffled,
 )
+from pymc_recurrent.graph.terms import AGE
+from pymc_recurrent.graph.unknowns import known_shape, uncloned
 from pymc_recurrent.hazards import tails
 from pymc_recurrent.hazards.base import Hazard
 from pymc_recurrent.hazards.consistency import curves_of, disagreement
@@ -35,8 +37,6 @@ from pymc_recurrent.hazards.generalized_gamma import GeneralizedGamma
 from pymc_recurrent.hazards.log_normal import LogNormal
 from pymc_recurrent.hazards.tails import Law
 from pymc_recurrent.hazards.weibull import Weibull
-from pymc_recurrent.terms import AGE
-from pymc_recurrent.unknowns import known_shape, uncloned
 
 KNOWN: dict[Any, Callable[..., Hazard]] = {
     pm.Exponential: lambda scale: Exponential(scale=scale),

@@ -5,7 +5,7 @@ from typing import Any, Self
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from pymc_recurrent.expressions import Expression, log_of
+from pymc_recurrent.graph.expressions import Expression, log_of
 from pymc_recurrent.hazards.base import NARROW_NODES, NARROW_WEIGHTS, Hazard, Span
 from pymc_recurrent.ops.gamma_tails import gamma_tails
 

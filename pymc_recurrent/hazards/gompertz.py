@@ -6,9 +6,9 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from pymc_recurrent.expressions import Expression, log_of
+from pymc_recurrent.graph.expressions import Expression, log_of
 from pymc_recurrent.hazards.base import Groups, Hazard, Span
-from pymc_recurrent.ops import simd
+from pymc_recurrent.kernels import simd
 from pymc_recurrent.ops.special import exprel, logrel
 from pymc_recurrent.ops.spell_sums import Formula
 

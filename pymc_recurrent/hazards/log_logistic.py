@@ -5,10 +5,10 @@ from typing import Any
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from pymc_recurrent.expressions import Expression, log_of
+from pymc_recurrent.graph.expressions import Expression, log_of
 from pymc_recurrent.hazards.base import Span
 from pymc_recurrent.hazards.log_scale import LogScaleHazard
-from pymc_recurrent.ops import simd
+from pymc_recurrent.kernels import simd
 
 
 @simd.inlined

@@ -8,11 +8,11 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 from scipy.special import erfcx
 
-from pymc_recurrent.expressions import Expression
+from pymc_recurrent.graph.expressions import Expression
 from pymc_recurrent.hazards import generalized_gamma
 from pymc_recurrent.hazards.base import Groups, Span
 from pymc_recurrent.hazards.log_scale import LogScaleHazard
-from pymc_recurrent.ops import simd
+from pymc_recurrent.kernels import simd
 from pymc_recurrent.ops.special import HALF_LOG_2PI
 
 PIVOT = 4.0

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pymc_recurrent.expressions import Expression
+from pymc_recurrent.graph.expressions import Expression
 from pymc_recurrent.hazards.basis import BasisHazard, increasing
 
 

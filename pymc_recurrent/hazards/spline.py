@@ -10,7 +10,7 @@ from pymc_recurrent.data import DataError, EventData
 from pymc_recurrent.data.cells import name_key
 from pymc_recurrent.data.problems import suggestion
 from pymc_recurrent.data.rows import NO_EVENT, changes
-from pymc_recurrent.expressions import Expression
+from pymc_recurrent.graph.expressions import Expression
 from pymc_recurrent.hazards.basis import BasisHazard, increasing
 
 

@@ -12,11 +12,11 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from pymc_recurrent.expressions import is_finite, log_of, substitute
+from pymc_recurrent.graph.expressions import is_finite, log_of, substitute
+from pymc_recurrent.graph.identities import held
+from pymc_recurrent.graph.lifting import Lifter
 from pymc_recurrent.hazards.base import Hazard, Span
-from pymc_recurrent.lifting import Lifter
 from pymc_recurrent.ops.gamma_tails import gamma_tails
-from pymc_recurrent.ops.identities import held
 from pymc_recurrent.ops.special import HALF_LOG_2PI
 
 LOG_HALF = math.log(0.5)

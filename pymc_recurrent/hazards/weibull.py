@@ -6,10 +6,10 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from pymc_recurrent.expressions import Expression, log_of
+from pymc_recurrent.graph.expressions import Expression, log_of
 from pymc_recurrent.hazards.base import Groups, Span
 from pymc_recurrent.hazards.log_scale import LogScaleHazard
-from pymc_recurrent.ops import simd
+from pymc_recurrent.kernels import simd
 from pymc_recurrent.ops.spell_sums import Formula
 
 FRESH = 1e300

@@ -8,14 +8,14 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from pymc_recurrent.expressions import is_zero
+from pymc_recurrent.clocks.clock import Clock
+from pymc_recurrent.graph.expressions import is_zero
+from pymc_recurrent.graph.terms import TIME
 from pymc_recurrent.hazards import Hazard, Span
 from pymc_recurrent.likelihood.groups import SpellGroups, SubjectTerms, add_up
 from pymc_recurrent.likelihood.memory import Memory
 from pymc_recurrent.likelihood.quadrature import integrate
-from pymc_recurrent.processes.clock import Clock
-from pymc_recurrent.processes.spells import Spells
-from pymc_recurrent.terms import TIME
+from pymc_recurrent.replay.spells import Spells
 
 
 class Part(NamedTuple):

@@ -7,11 +7,11 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from pymc_recurrent.data.rows import ranks
-from pymc_recurrent.expressions import log_of
-from pymc_recurrent.lifting import Lifter
+from pymc_recurrent.graph.expressions import log_of
+from pymc_recurrent.graph.identities import held
+from pymc_recurrent.graph.lifting import Lifter
 from pymc_recurrent.likelihood.groups import add_up
 from pymc_recurrent.ops.frailty_posterior import LARGEST_EXPONENT, Placement
-from pymc_recurrent.ops.identities import held
 from pymc_recurrent.ops.special import log_gamma_density, logrel
 from pymc_recurrent.processes import Frailty, GammaFrailty
 

@@ -11,14 +11,14 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from pymc_recurrent.data.rows import changes, ranks
-from pymc_recurrent.expressions import is_zero
+from pymc_recurrent.graph.expressions import is_zero
+from pymc_recurrent.graph.lifting import Lifter
+from pymc_recurrent.graph.permute import permuted
+from pymc_recurrent.graph.terms import Term, terms_in
 from pymc_recurrent.hazards import Hazard
-from pymc_recurrent.lifting import Lifter
-from pymc_recurrent.ops.permute import permuted
 from pymc_recurrent.ops.spell_sums import LONGEST_GROUP, Formula, jagged_order, spell_sums
-from pymc_recurrent.processes.columns import scalar_terms
-from pymc_recurrent.processes.spells import Spells
-from pymc_recurrent.terms import Term, terms_in
+from pymc_recurrent.replay.columns import scalar_terms
+from pymc_recurrent.replay.spells import Spells
 
 POOLING_GAIN = 3
 """Pooling copies the spells, which pays if it leaves this many times fewer groups."""

@@ -7,15 +7,15 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
+from pymc_recurrent.clocks.clock import Clock
 from pymc_recurrent.data.problems import Problems
 from pymc_recurrent.data.rows import changes
+from pymc_recurrent.graph.lifting import Lifter
+from pymc_recurrent.graph.terms import LEVEL, TIME, terms_in
 from pymc_recurrent.hazards import Hazard
-from pymc_recurrent.lifting import Lifter
 from pymc_recurrent.ops.recurrence import linear_recurrence
-from pymc_recurrent.processes.clock import Clock
-from pymc_recurrent.processes.columns import scalar_terms, stacked
-from pymc_recurrent.processes.spells import Spells
-from pymc_recurrent.terms import LEVEL, TIME, terms_in
+from pymc_recurrent.replay.columns import scalar_terms, stacked
+from pymc_recurrent.replay.spells import Spells
 
 
 def _latest(values: TensorVariable, position: np.ndarray) -> TensorVariable:
@@ -41,7 +41,7 @@ class Memory:
             return {}
         latest, exciting = spells.latest_exciting(), self._history.replay.specification.exciting()
         level = _latest(self._levels, latest)
-        brought = self._level_at_entry(spells.subject, exciting[spells.slot], latest < 0)
+        brought = self._level_at_entry(spells.subject, exciting[spells.timer], latest < 0)
         return {LEVEL: level + brought}
 
     def age(self, spells: Spells) -> Any:
@@ -50,7 +50,7 @@ class Memory:
             return np.zeros(len(spells))
         repairs, n = self._spells[self._spells.fired], np.int64(len(self._history.rows))
         before = (
-            np.searchsorted(repairs.slot * n + repairs.last_row, spells.slot * n + spells.row) - 1
+            np.searchsorted(repairs.timer * n + repairs.last_row, spells.timer * n + spells.row) - 1
         )
         own = np.append(self._life(repairs), -1)[before] == self._life(spells)
         age = _latest(self._virtual_ages, np.where(own, before, -1)) if repairs else 0 * own
@@ -58,13 +58,13 @@ class Memory:
 
     @cached_property
     def _renewals(self) -> np.ndarray:
-        slot, row = np.array(self._history.replay.renewals, np.int64).reshape(-1, 2).T
-        return np.unique(slot * len(self._history.rows) + row)
+        timer, row = np.array(self._history.replay.renewals, np.int64).reshape(-1, 2).T
+        return np.unique(timer * len(self._history.rows) + row)
 
     def _life(self, spells: Spells) -> np.ndarray:
-        """Give the slot and the row, as one number, at which each spell's virtual age began."""
+        """Give the timer and the row, as one number, at which each spell's virtual age began."""
         rows = self._history.rows
-        here = spells.slot * np.int64(len(rows))
+        here = spells.timer * np.int64(len(rows))
         renewed = np.append(-1, self._renewals)[
             np.searchsorted(self._renewals, here + spells.row, "right")
         ]
@@ -83,12 +83,12 @@ class Memory:
         return pt.zeros(len(where), "float64")[np.flatnonzero(where)].set(_valid(lift(expression)))
 
     def _level_at_entry(self, subject: np.ndarray, event: np.ndarray, where: np.ndarray) -> Any:
-        slots = np.unique(self._spells.slot)
-        by = self._history.replay.specification.exciting()[slots]
-        # Any of the clock's slots that an event excites will do.
-        slot = slots[np.argmax(by == np.arange(event.max(initial=0) + 1)[:, None], axis=1)[event]]
+        timers = np.unique(self._spells.timer)
+        by = self._history.replay.specification.exciting()[timers]
+        # Any of the clock's timers that an event excites will do.
+        timer = timers[np.argmax(by == np.arange(event.max(initial=0) + 1)[:, None], axis=1)[event]]
         given = self._at_entry(
-            self._clock.at_entry, subject, where & self._entry.brings[subject, slot]
+            self._clock.at_entry, subject, where & self._entry.brings[subject, timer]
         )
         return given + (where & (self._entry.index_event[subject] == event))
 
@@ -98,9 +98,9 @@ class Memory:
         where = where & ~np.isin(self._life(spells), self._renewals)
         if self._clock.at_entry is not None:
             return self._at_entry(
-                self._clock.at_entry, subject, where & entry.brings[subject, spells.slot]
+                self._clock.at_entry, subject, where & entry.brings[subject, spells.timer]
             )
-        repaired = where & entry.repaired[subject, spells.slot]
+        repaired = where & entry.repaired[subject, spells.timer]
         return (
             self._at_entry(self._clock.virtual_age["q"], subject, repaired) * entry.origin[subject]
         )

@@ -11,23 +11,23 @@ from pytensor.tensor import TensorVariable
 
 from pymc_recurrent.data import EventData
 from pymc_recurrent.data.problems import Problems
-from pymc_recurrent.expressions import double_precision, is_finite, log_of, substitute
-from pymc_recurrent.lifting import Lifter
-from pymc_recurrent.likelihood.checks import check_spells
+from pymc_recurrent.frailty.base import NOT_FRAIL
+from pymc_recurrent.graph.expressions import double_precision, is_finite, log_of, substitute
+from pymc_recurrent.graph.identities import finite_or_impossible, held, with_total
+from pymc_recurrent.graph.lifting import Lifter
+from pymc_recurrent.graph.storage import stored_apart
+from pymc_recurrent.graph.terms import terms_in
 from pymc_recurrent.likelihood.clock import ClockLikelihood, Part
 from pymc_recurrent.likelihood.frailty import log_marginal
 from pymc_recurrent.likelihood.groups import add_up
-from pymc_recurrent.ops.identities import finite_or_impossible, held, with_total
-from pymc_recurrent.ops.storage import stored_apart
+from pymc_recurrent.likelihood.refusals import check_spells
 from pymc_recurrent.processes import Process
-from pymc_recurrent.processes.columns import Columns, stacked
-from pymc_recurrent.processes.derived import refuse_outcomes
-from pymc_recurrent.processes.frailty import NOT_FRAIL
-from pymc_recurrent.processes.replay import replay
-from pymc_recurrent.processes.selection import before_entry, selects_on_survival
 from pymc_recurrent.processes.specification import Specification, specify
-from pymc_recurrent.processes.spells import all_spells
-from pymc_recurrent.terms import terms_in
+from pymc_recurrent.replay.columns import Columns, stacked
+from pymc_recurrent.replay.derived import refuse_outcomes
+from pymc_recurrent.replay.replay import replay
+from pymc_recurrent.replay.selection import before_entry, selects_on_survival
+from pymc_recurrent.replay.spells import all_spells
 
 
 class _Sums:

@@ -13,19 +13,19 @@ import pytensor.tensor as pt
 from pytensor.graph import ancestors
 from pytensor.tensor import TensorVariable
 
+from pymc_recurrent.clocks.clock import Clock
 from pymc_recurrent.data import DataError
 from pymc_recurrent.data.problems import show
-from pymc_recurrent.expressions import UNCOMPILED, dependents, is_input, substitute
+from pymc_recurrent.graph.expressions import UNCOMPILED, dependents, is_input, substitute
+from pymc_recurrent.graph.identities import held
+from pymc_recurrent.graph.inner import InnerGraph
+from pymc_recurrent.graph.linearity import distances_to_switches, opened
+from pymc_recurrent.graph.roughness import combined, curved_switches, signals
+from pymc_recurrent.graph.terms import AGE, TIME
+from pymc_recurrent.kernels.quadrature_rules import NARROWEST, gauss_legendre, highest_coefficients
 from pymc_recurrent.likelihood.groups import SpellGroups
 from pymc_recurrent.likelihood.memory import Memory
-from pymc_recurrent.linearity import distances_to_switches, opened
-from pymc_recurrent.ops.identities import held
-from pymc_recurrent.ops.panels import Graph, TooRough, panel_matrix, panel_sum, refiner
-from pymc_recurrent.ops.quadrature import NARROWEST, highest_coefficients
-from pymc_recurrent.ops.special import gauss_legendre
-from pymc_recurrent.processes.clock import Clock
-from pymc_recurrent.roughness import combined, curved_switches, signals
-from pymc_recurrent.terms import AGE, TIME
+from pymc_recurrent.ops.panels import TooRough, panel_matrix, panel_sum, refiner
 
 NODES, WEIGHTS = gauss_legendre(16)
 TAIL = highest_coefficients(NODES)
@@ -176,7 +176,7 @@ def _whole_spells(integrand: Integrand) -> np.ndarray:
 def _cut_beforehand(
     integrand: Integrand, panels: np.ndarray, switches: list[Any], watched: list[Any]
 ) -> np.ndarray:
-    cuts = Graph(
+    cuts = InnerGraph(
         [integrand.panels], [integrand.cuts(switches, integrand.has_feature(watched, FIXED_SIGNAL))]
     )
     latest = panels

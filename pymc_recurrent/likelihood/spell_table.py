@@ -7,17 +7,17 @@ import pandas as pd
 import pytensor.tensor as pt
 from pytensor.graph import ancestors
 
+from pymc_recurrent.clocks.past import Past
+from pymc_recurrent.clocks.structure import CALENDAR
 from pymc_recurrent.data import EventData
 from pymc_recurrent.data.rows import NO_EVENT
-from pymc_recurrent.expressions import UNCOMPILED, double_precision
+from pymc_recurrent.graph.expressions import UNCOMPILED, double_precision
+from pymc_recurrent.graph.terms import Term
 from pymc_recurrent.likelihood.memory import Memory
 from pymc_recurrent.processes import Clock, Process
-from pymc_recurrent.processes.past import Past
-from pymc_recurrent.processes.replay import replay
 from pymc_recurrent.processes.specification import specify
-from pymc_recurrent.processes.spells import Spells, all_spells
-from pymc_recurrent.processes.wiring import CALENDAR
-from pymc_recurrent.terms import Term
+from pymc_recurrent.replay.replay import replay
+from pymc_recurrent.replay.spells import Spells, all_spells
 
 
 def _heading(term: Term) -> str:
@@ -41,20 +41,22 @@ def _virtual_ages(clock: Clock, own: Spells) -> np.ndarray:
 def _is_unknown(own: Spells) -> np.ndarray:
     """Mark the spells whose age the data do not give. No hazard reads those."""
     replayed, subject = own.history.replay, own.subject
-    wiring, entry, enrolment = (
-        replayed.specification.wiring,
+    structure, entry, enrolment = (
+        replayed.specification.structure,
         replayed.entry,
         replayed.data.enrolment,
     )
     doubtful = replayed.periods.first[own.period] == own.history.rows.first[subject]
     doubtful &= (entry.has_past & ~enrolment.restarted)[subject] & ~entry.from_zero[
-        subject, own.slot
+        subject, own.timer
     ]
-    doubtful &= (wiring.scale[own.slot] != CALENDAR) & (not wiring.ruled)
+    doubtful &= (structure.scale[own.timer] != CALENDAR) & (not structure.ruled)
     is_dated = doubtful & np.isfinite(enrolment.last_event)[subject]
-    for state, slot in set(zip(entry.state[subject[is_dated]], own.slot[is_dated], strict=True)):
-        if Past.of(wiring, state, np.ones(len(wiring.events), bool), NO_EVENT).restarted_last(slot):
-            doubtful &= ~(is_dated & (entry.state[subject] == state) & (own.slot == slot))
+    for state, timer in set(zip(entry.state[subject[is_dated]], own.timer[is_dated], strict=True)):
+        if Past.of(structure, state, np.ones(len(structure.events), bool), NO_EVENT).restarted_last(
+            timer
+        ):
+            doubtful &= ~(is_dated & (entry.state[subject] == state) & (own.timer == timer))
     return doubtful
 
 
@@ -83,24 +85,24 @@ def spells(process: Process, data: EventData) -> pd.DataFrame:
     2        0  event    5.0   6.0     0.0      1.0  False
     """
     specification = specify(process, data)[0]
-    wiring, frames = replace(specification.wiring, true_ages=True), []
-    replayed = replay(replace(specification, wiring=wiring), data)
-    for clock, own in zip(wiring.clocks, all_spells(replayed), strict=True):
+    structure, frames = replace(specification.structure, true_ages=True), []
+    replayed = replay(replace(specification, structure=structure), data)
+    for clock, own in zip(structure.clocks, all_spells(replayed), strict=True):
         virtual = _virtual_ages(clock, own)
         added = np.where(_is_unknown(own), np.nan, virtual) if clock.hazard.ageless else virtual
         table = {
             "subject": data.subjects[own.subject],
-            "clock": np.array(wiring.events)[own.event],
+            "clock": np.array(structure.events)[own.event],
             "start": own.start,
             "stop": own.stop,
             "age_in": own.age_in + added,
             "age_out": own.age_out + added,
             "fired": own.fired,
         }
-        if any(other.virtual_age for other in wiring.clocks):
+        if any(other.virtual_age for other in structure.clocks):
             table["age_is_learned"] = np.isnan(virtual)
-        if wiring.states:
-            table["state"] = np.array(wiring.states)[replayed.state[own.row]]
+        if structure.states:
+            table["state"] = np.array(structure.states)[replayed.state[own.row]]
         for term in own.terms:
             name = _heading(term)
             table[f"{name}_covariate" if name in table else name] = own.value(term)

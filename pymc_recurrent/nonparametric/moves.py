@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pymc_recurrent.clocks.states import refuse_states, state_labels, walk_states
+from pymc_recurrent.clocks.structure import find
 from pymc_recurrent.data import DataError, EventData
 from pymc_recurrent.data.cells import name_key
 from pymc_recurrent.data.problems import Problems, suggestion
 from pymc_recurrent.data.rows import NO_EVENT, changes
 from pymc_recurrent.processes.multi_state import UNNAMED_STATE
-from pymc_recurrent.processes.states import refuse_states, state_labels, walk_states
-from pymc_recurrent.processes.wiring import find
 
 UNKNOWN = -1
 

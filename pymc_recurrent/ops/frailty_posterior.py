@@ -17,7 +17,7 @@ import pytensor.tensor as pt
 from pytensor.gradient import disconnected_type
 from pytensor.graph import Apply, Op, Variable
 
-from pymc_recurrent.ops.backends import batched_as_rows, jax_form, use_kernel
+from pymc_recurrent.graph.backends import batched_as_rows, jax_form, use_kernel
 
 LARGEST_EXPONENT = 600.0
 DEPTH = 30.0

@@ -7,32 +7,29 @@ the cuts held fixed.
 """
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any
 
 import numba
 import numpy as np
-import pytensor
 import pytensor.tensor as pt
 from pytensor.compile.mode import optdb
 from pytensor.gradient import DisconnectedType, disconnected_type
-from pytensor.graph import Apply, Constant, Op, Variable, ancestors, node_rewriter, rewrite_graph
+from pytensor.graph import Apply, Op, Variable, node_rewriter, rewrite_graph
 from pytensor.graph.rewriting.basic import in2out
 from pytensor.link.numba.dispatch.basic import (
-    numba_funcify_and_cache_key,
     register_funcify_and_cache_key,
 )
 from pytensor.tensor import TensorVariable
 
-from pymc_recurrent.caching import source_key
-from pymc_recurrent.expressions import (
-    UNCOMPILED,
+from pymc_recurrent.graph.backends import jax_form
+from pymc_recurrent.graph.expressions import (
     dependents,
     double_precision,
     is_input,
     substitute,
 )
-from pymc_recurrent.ops.backends import jax_form
+from pymc_recurrent.graph.inner import InnerGraph, independent_parts
+from pymc_recurrent.kernels.caching import source_key
 
 BATCH = 4096
 """Panels tested at once."""
@@ -55,41 +52,6 @@ class TooRough(ValueError):
 def panel_matrix() -> TensorVariable:
     """Make the variable of which both graphs are written."""
     return pt.tensor(dtype="float64", shape=(None, 3))
-
-
-class Graph:
-    """Outputs as a function of panels and of other inputs."""
-
-    def __init__(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
-        self.inputs, self.outputs = list(inputs), list(outputs)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {"inputs": self.inputs, "outputs": self.outputs}
-
-    def at(self, values: Sequence[Any]) -> list[Any]:
-        """Give the outputs as graphs of other variables."""
-        return substitute(self.outputs, dict(zip(self.inputs, values, strict=True)))
-
-    @double_precision()
-    def function(self, mode: Any) -> Any:
-        """Compile it."""
-        return pytensor.function(self.inputs, self.outputs, mode=mode, on_unused_input="ignore")
-
-    @cached_property
-    def evaluate(self) -> Callable[..., list[np.ndarray]]:
-        """It as a function that costs nothing to compile."""
-        return np.errstate(all="ignore")(self.function(UNCOMPILED))
-
-    def on_numba(self) -> tuple[Any, str | None]:
-        """Give it as a jitted function, with its cache key."""
-        fgraph = self.function("NUMBA").maker.fgraph
-        return numba_funcify_and_cache_key(fgraph, squeeze_output=True)
-
-    def on_jax(self) -> Callable:
-        """Give it as a JAX function."""
-        from pytensor.link.jax.dispatch import jax_funcify
-
-        return jax_funcify(self.function("JAX").maker.fgraph)
 
 
 @numba.njit(cache=True)
@@ -165,7 +127,7 @@ def refiner(cut: Callable, joined: Callable = np.concatenate) -> Callable[..., n
 class Refine(Op):
     """From the first panels and the other inputs to the final panels, whose number varies."""
 
-    def __init__(self, cuts: Graph) -> None:
+    def __init__(self, cuts: InnerGraph) -> None:
         self.cuts = cuts
 
     def make_node(self, *inputs: Variable) -> Apply:
@@ -188,7 +150,7 @@ def _refine_on_numba(op: Refine, **kwargs: Any) -> tuple[Any, str | None]:
 class PanelSum(Op):
     """Sum a graph over refined panels. Its first inputs are those of `refine`."""
 
-    def __init__(self, refine: Refine, summand: Graph, varying: Sequence[bool]) -> None:
+    def __init__(self, refine: Refine, summand: InnerGraph, varying: Sequence[bool]) -> None:
         self.refine, self.summand, self.varying = refine, summand, list(varying)
         self.tested = len(refine.cuts.inputs)
 
@@ -218,36 +180,25 @@ class PanelSum(Op):
         (total,) = rewrite_graph([total], include=("canonicalize", "stabilize"), clone=True)
         own = [x for x, varies in zip(self.summand.inputs, self.varying, strict=True) if varies]
         slopes = pt.grad(total, own, disconnected_inputs="ignore")
-        summand = Graph([*self.summand.inputs, *weights], slopes)
+        summand = InnerGraph([*self.summand.inputs, *weights], slopes)
         op = PanelSum(self.refine, summand, self.varying + [True] * len(given))
         cotangents = (output_grads[k].astype("float64") for k in given)
         results = iter(op.make_node(*inputs, *cotangents).outputs)
         return [next(results) if varies else disconnected_type() for varies in self.varying]
 
 
-def _others(panels: TensorVariable, output: TensorVariable) -> list[TensorVariable]:
-    """Find the largest parts of a graph that do not depend on the panels, bar small constants."""
-
-    def is_data(x: Variable) -> bool:
-        return x.owner is None and not (isinstance(x, Constant) and np.size(x.data) <= 100)
-
-    outside = dependents([output], is_data) - dependents([output], lambda x: x is panels)
-    outside = {x for x in outside if isinstance(x, TensorVariable)}
-    return [x for x in ancestors([output], blockers=outside) if x in outside]
-
-
 def panel_sum(
     first: TensorVariable, panels: TensorVariable, cuts: TensorVariable, summand: TensorVariable
 ) -> TensorVariable:
     """Sum `summand` over the `first` panels, after cutting them wherever `cuts` says."""
-    tested, summed = _others(panels, cuts), _others(panels, summand)
+    tested, summed = independent_parts(panels, cuts), independent_parts(panels, summand)
     others = list(dict.fromkeys(tested + summed))
     stand_ins = {x: x.type() for x in others}
     inputs, (cuts, summand) = [panels, *stand_ins.values()], substitute([cuts, summand], stand_ins)
     learned = dependents(summed, is_input)
     op = PanelSum(
-        Refine(Graph(inputs[: 1 + len(tested)], [cuts])),
-        Graph(inputs, [summand]),
+        Refine(InnerGraph(inputs[: 1 + len(tested)], [cuts])),
+        InnerGraph(inputs, [summand]),
         [False, *(x in learned and x in summed and "float" in x.dtype for x in others)],
     )
     return op(first, *others)
@@ -266,7 +217,7 @@ optdb.register(
 
 @register_funcify_and_cache_key(PanelSum)
 def _sum_on_numba(op: PanelSum, **kwargs: Any) -> tuple[Any, str | None]:
-    return Graph(op.summand.inputs, op.expanded(op.summand.inputs)).on_numba()
+    return InnerGraph(op.summand.inputs, op.expanded(op.summand.inputs)).on_numba()
 
 
 @jax_form(PanelSum)

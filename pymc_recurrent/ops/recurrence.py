@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 from pytensor.graph import Apply, Op, Variable
 from pytensor.tensor import TensorVariable
 
-from pymc_recurrent.ops.backends import batched_as_rows, jax_form, use_kernel
+from pymc_recurrent.graph.backends import batched_as_rows, jax_form, use_kernel
 
 
 @numba.njit(cache=True, fastmath=False, error_model="numpy")

@@ -76,9 +76,3 @@ def log_gamma_norm(q: TensorVariable) -> TensorVariable:
 def log_gamma_density(w: TensorVariable, q: TensorVariable) -> TensorVariable:
     """Compute the log density of log(q**2 G) / q, for G ~ Gamma(q**-2). At q = 0 it is normal."""
     return log_gamma_kernel(w, q) - log_gamma_norm(q)
-
-
-def gauss_legendre(size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Give the nodes and weights of a Gauss-Legendre rule on (0, 1)."""
-    nodes, weights = np.polynomial.legendre.leggauss(size)
-    return (nodes + 1) / 2, weights / 2

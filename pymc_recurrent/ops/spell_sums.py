@@ -16,7 +16,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph import Apply, Variable
 
-from pymc_recurrent.caching import source_key
+from pymc_recurrent.kernels.caching import source_key
 from pymc_recurrent.ops.value_and_jacobian import ValueAndJacobian
 
 TILE = 248

@@ -11,7 +11,7 @@ from pytensor.graph.replace import _vectorize_node, vectorize_graph
 from pytensor.graph.rewriting.basic import in2out
 from pytensor.link.numba.dispatch.basic import register_funcify_and_cache_key
 
-from pymc_recurrent.expressions import double_precision, substitute
+from pymc_recurrent.graph.expressions import double_precision, substitute
 
 
 class ValueAndJacobian(Op):

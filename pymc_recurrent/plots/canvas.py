@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from pymc_recurrent.clocks.clock import as_names
+from pymc_recurrent.clocks.structure import find
 from pymc_recurrent.data import EventData
 from pymc_recurrent.data.problems import suggestion
 from pymc_recurrent.posterior.fit import FitOptions
-from pymc_recurrent.processes.clock import as_names
-from pymc_recurrent.processes.wiring import find
 
 DRAWS = 400
 """Enough for a band, and used unless ``draws=`` is given."""

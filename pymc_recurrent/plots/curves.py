@@ -14,7 +14,7 @@ from pymc_recurrent.posterior.curves import curve
 from pymc_recurrent.posterior.estimands import Estimands
 from pymc_recurrent.posterior.fit import Fit, FitOptions
 from pymc_recurrent.posterior.hazards import hazard_curves
-from pymc_recurrent.processes.replay import replay
+from pymc_recurrent.replay.replay import replay
 
 POINTS, STEPS = 41, 400
 
@@ -23,17 +23,17 @@ def _estimate(
     fit: Fit, counts: bool, times: np.ndarray, by: str | None
 ) -> tuple[xr.Dataset, np.ndarray]:
     """Estimate on the states that the likelihood sees, and mark the events that end a path."""
-    replayed, wiring = replay(fit.specification, fit.data), fit.specification.wiring
+    replayed, structure = replay(fit.specification, fit.data), fit.specification.structure
     rows = replace(fit.data.rows, event=replayed.event)
-    data = replace(fit.data, rows=rows, events=wiring.events)
+    data = replace(fit.data, rows=rows, events=structure.events)
     after, ended = replayed.states_after(), np.roll(replayed.over, -1)
     ended[rows.last] = replayed.ended
     final = np.setdiff1d(rows.event[ended], np.append(rows.event[~ended], NO_EVENT))
     if counts:
         estimate = mean_counts(data, np.isin(rows.event, final), replayed.over, times, by)
     else:
-        estimate = occupancy(data, wiring.states, replayed.state, after, times, by)
-    return estimate, np.isin(np.arange(len(wiring.events)), final)
+        estimate = occupancy(data, structure.states, replayed.state, after, times, by)
+    return estimate, np.isin(np.arange(len(structure.events)), final)
 
 
 def _expected_estimate(
@@ -70,8 +70,8 @@ def _plot_curve(
     times = (
         np.sort(as_times(times, "times")) if chosen else np.linspace(since, max(end, since), POINTS)
     )
-    counts, wiring = name == "mean_cumulative", fit.specification.wiring
-    labels = wiring.events if counts else wiring.states
+    counts, structure = name == "mean_cumulative", fit.specification.structure
+    labels = structure.events if counts else structure.states
     shown = chosen_events(labels, events) if counts else np.arange(len(labels))
     last = np.array([rows.stop[group[rows.subject] == k].max() for k in range(len(groups))])
 
@@ -219,15 +219,15 @@ def plot_hazard(
     >>> plot = pr.plot_hazard(idata, by="treat", model=model)
     """
     fit = Fit(idata, by, **with_draws(options))
-    wiring, (group, groups) = fit.specification.wiring, series_of(fit.data, by)
-    slots = np.isin(wiring.event, chosen_events(wiring.events, events)) | (
-        events is None and wiring.ruled
+    structure, (group, groups) = fit.specification.structure, series_of(fit.data, by)
+    timers = np.isin(structure.event, chosen_events(structure.events, events)) | (
+        events is None and structure.ruled
     )
-    clocks = np.unique(wiring.clock[slots])
+    clocks = np.unique(structure.clock[timers])
     titles = []
     for clock in clocks:
-        names = np.array(wiring.events)[wiring.event[wiring.clock == clock]]
-        family = repr(wiring.clocks[clock].hazard).partition("(")[0]
+        names = np.array(structure.events)[structure.event[structure.clock == clock]]
+        family = repr(structure.clocks[clock].hazard).partition("(")[0]
         titles.append(
             names[0] + (f" and {len(names) - 1} more" if len(names) > 1 else "") + f": {family}"
         )

@@ -49,7 +49,7 @@ def plot_forecast(
     """
     fit = FitGivenPaths(idata, **with_draws(options))
     end = as_times(horizon, "horizon").max(keepdims=True)
-    names, subjects = fit.specification.wiring.events, fit.data.subjects
+    names, subjects = fit.specification.structure.events, fit.data.subjects
     timeline = fit.timeline.extended(float(end[0]))
     shown, ahead = chosen_events(names, events), np.linspace(0, end[0], POINTS)
     fit.check_size(len(subjects) * len(names))

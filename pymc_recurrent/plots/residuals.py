@@ -7,8 +7,8 @@ import xarray as xr
 from scipy.special import ndtri
 
 from pymc_recurrent.plots.canvas import GREY, Canvas, chosen_events, with_draws, with_unit
-from pymc_recurrent.posterior.checks import expected_over_time, residuals_of
 from pymc_recurrent.posterior.fit import FitGivenPaths, FitOptions
+from pymc_recurrent.posterior.residuals import expected_over_time, residuals_of
 
 POINTS, FEWEST_AT_RISK = 60, 5
 
@@ -44,7 +44,7 @@ def plot_residuals(
     >>> plot = pr.plot_residuals(idata, model=model)
     """
     fit = FitGivenPaths(idata, **with_draws(options))
-    names, result = fit.specification.wiring.events, residuals_of(fit)
+    names, result = fit.specification.structure.events, residuals_of(fit)
     shown = [k for k in chosen_events(names, events) if names[k] in result["gap_event"].values]
     titles = [f"{names[k]}: {check}" for k in shown for check in ("gaps", "counts")]
     canvas = Canvas(titles, [""], backend, figure_kwargs, columns=2)

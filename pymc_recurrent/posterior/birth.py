@@ -7,9 +7,9 @@ import numpy as np
 import pytensor.tensor as pt
 from scipy.special import betainc
 
+from pymc_recurrent.clocks.clock import Clock
 from pymc_recurrent.data.problems import show
-from pymc_recurrent.expressions import substitute
-from pymc_recurrent.processes.clock import Clock
+from pymc_recurrent.graph.expressions import substitute
 from pymc_recurrent.simulation.simulator import Simulator
 from pymc_recurrent.simulation.timeline import Timeline
 
@@ -26,7 +26,7 @@ def _slope(clock: Clock, sign: int) -> Clock:
 
 
 class Growth:
-    """Integrates the change of each slot's intensity for one more event, over a timeline's rows."""
+    """Integrates over each row how much one more event changes the intensity of each timer."""
 
     def __init__(self, timeline: Timeline, subjects: np.ndarray) -> None:
         """`subjects` names those of the timeline."""
@@ -35,11 +35,13 @@ class Growth:
         # The simulator refuses a negative hazard, so the two signs are taken apart.
         for sign in (1, -1):
             clocks = tuple(_slope(clock, sign) for clock in specification.clocks)
-            sloped = replace(specification, wiring=replace(specification.wiring, clocks=clocks))
+            sloped = replace(
+                specification, structure=replace(specification.structure, clocks=clocks)
+            )
             self._simulators.append(Simulator(replace(timeline, specification=sloped)))
 
     def __call__(self, values: Sequence[np.ndarray]) -> np.ndarray:
-        """Give it by row and slot."""
+        """Give it by row and timer."""
         for simulator in self._simulators:
             simulator.load(values)
         return self._simulators[0].exposures() - self._simulators[1].exposures()

@@ -10,17 +10,18 @@ from pytensor.graph import ancestors
 from scipy import sparse
 from scipy.special import exprel
 
+from pymc_recurrent.clocks.clock import Clock
 from pymc_recurrent.data.rows import NO_EVENT, changes, timeline_key
-from pymc_recurrent.hazards import Excitation, Exponential
-from pymc_recurrent.linearity import is_affine
+from pymc_recurrent.graph.linearity import is_affine
+from pymc_recurrent.graph.terms import AGE, ROW_KINDS, TIME, terms_in
+from pymc_recurrent.hazards import Exponential
+from pymc_recurrent.memory.excitation import Excitation
 from pymc_recurrent.ops.recurrence import recur
 from pymc_recurrent.posterior.birth import Growth
 from pymc_recurrent.posterior.markov import follow_chain
-from pymc_recurrent.processes.clock import Clock
 from pymc_recurrent.processes.specification import Specification
 from pymc_recurrent.simulation.simulator import Simulator
 from pymc_recurrent.simulation.timeline import Timeline
-from pymc_recurrent.terms import AGE, ROW_KINDS, TIME, terms_in
 
 
 class Prediction(NamedTuple):
@@ -39,14 +40,16 @@ def _is_ageless(clock: Clock) -> bool:
 
 def closed_form(specification: Specification) -> str | None:
     """Name the closed form that a process has, given its frailties."""
-    wiring, clocks = specification.wiring, specification.clocks
+    structure, clocks = specification.structure, specification.clocks
     excited = any(isinstance(clock.hazard, Excitation) for clock in clocks)
-    if wiring.ruled or excited or wiring.delay.any():
+    if structure.ruled or excited or structure.delay.any():
         return None
     if not all(clock.time_scale == "calendar" or _is_ageless(clock) for clock in clocks):
         return None
     terms = {term for clock in clocks for term in clock.terms if term.kind not in ROW_KINDS} - {AGE}
-    stays = ((wiring.target < 0) | (wiring.target == np.arange(len(wiring.target))[:, None])).all()
+    stays = (
+        (structure.target < 0) | (structure.target == np.arange(len(structure.target))[:, None])
+    ).all()
     if stays and terms <= {TIME}:
         return "poisson"
     if not terms:
@@ -58,7 +61,7 @@ def closed_form(specification: Specification) -> str | None:
         and terms.isdisjoint(terms_in([clock["log_hr"]]))
         for clock in clocks
     )
-    return "birth" if stays and linear and len(wiring.events) == 1 else None
+    return "birth" if stays and linear and len(structure.events) == 1 else None
 
 
 class ClosedForm:
@@ -76,7 +79,7 @@ class ClosedForm:
         study_clock: bool,
     ) -> None:
         specification, subjects = timeline.specification, timeline.data.subjects
-        self._form, self._wiring = closed_form(specification), specification.wiring
+        self._form, self._wiring = closed_form(specification), specification.structure
         self._power = specification.power[self._wiring.event]
         self._grid, self._probability = grid, probability
         timeline, self._kept, kind = timeline.open_part().distinct(merge=not probability)
@@ -98,7 +101,7 @@ class ClosedForm:
         if self._form == "markov":
             # The rows have no events, so each subject keeps on all the clocks that it may need.
             always_on = replace(self._wiring, runs=self._wiring.can_run())
-            timeline = replace(timeline, specification=replace(specification, wiring=always_on))
+            timeline = replace(timeline, specification=replace(specification, structure=always_on))
         self._simulator = Simulator(timeline)
         if self._form == "birth":
             self._growth = Growth(timeline, subjects[self._kept])
@@ -114,19 +117,19 @@ class ClosedForm:
     @np.errstate(over="ignore")
     def __call__(self, values: Sequence[np.ndarray], multiplier: np.ndarray) -> Prediction:
         """Predict, where `multiplier` is each subject's frailty by power."""
-        wiring, rows = self._wiring, self._rows
+        structure, rows = self._wiring, self._rows
         frailty = multiplier[self._kept][rows.subject][:, self._power]
         self._simulator.load(values)
         exposure = self._simulator.exposures() * frailty
-        by_event = wiring.event[:, None] == np.arange(len(wiring.events))
-        initial = np.eye(len(wiring.runs))[self._state, None]
+        by_event = structure.event[:, None] == np.arange(len(structure.events))
+        initial = np.eye(len(structure.runs))[self._state, None]
         if self._form == "markov":
-            target = np.where(wiring.runs, wiring.target[:, wiring.event], -1)
+            target = np.where(structure.runs, structure.target[:, structure.event], -1)
             count, end, mean = self._flows(exposure, target, by_event)
             occupancy = self._on_grid(end, initial)
             time_in_state = self._on_grid(self._totals(mean * (rows.stop - rows.start)[:, None]))
             probability = np.zeros_like(count)
-            for event in range(len(wiring.events) if self._probability else 0):
+            for event in range(len(structure.events) if self._probability else 0):
                 # The first such event leads to a state of its own, so it is counted only once.
                 once = np.where((target >= 0) & by_event[:, event], len(target), target)
                 probability[..., event] = self._flows(exposure, once, by_event)[0][..., event]

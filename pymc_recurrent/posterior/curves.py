@@ -27,9 +27,9 @@ def curve(
     state: Any = None,
 ) -> xr.DataArray:
     """Compute one of the three curves."""
-    wiring, times = fit.specification.wiring, as_times(times, "times")
+    structure, times = fit.specification.structure, as_times(times, "times")
     dim, labels = (
-        ("event", wiring.events) if name == "mean_cumulative" else ("state", wiring.states)
+        ("event", structure.events) if name == "mean_cumulative" else ("state", structure.states)
     )
     if not labels:
         raise ValueError(

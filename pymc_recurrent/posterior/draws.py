@@ -15,7 +15,7 @@ from pytensor.tensor.shape import Shape, Shape_i
 
 from pymc_recurrent.data.cells import positions
 from pymc_recurrent.data.problems import listing
-from pymc_recurrent.expressions import UNCOMPILED, substitute
+from pymc_recurrent.graph.expressions import UNCOMPILED, substitute
 
 
 def read_by(outputs: Sequence[Any], known: Iterable[Any]) -> list[Any]:

@@ -60,15 +60,15 @@ class Simulated:
         self._fit, self._grid, self._group = fit, grid, group
         self._each_frailty, self._study_clock = each_frailty, study_clock
         self._frailties, self._simulator = Frailties(timeline), Simulator(timeline)
-        wiring, frailty = timeline.specification.wiring, timeline.specification.frailty
+        structure, frailty = timeline.specification.structure, timeline.specification.frailty
         open_rows = timeline.data.rows.offsets[1:] - timeline.split
-        self._room = np.empty((open_rows.max(), len(wiring.clock) + 1))
+        self._room = np.empty((open_rows.max(), len(structure.clock) + 1))
         self._faint, self._work, self.n_paths = np.empty(0, np.int64), 0.0, 1
         self._branch = np.empty(0)
-        inverts = [type(clock.hazard).wait is not Hazard.wait for clock in wiring.clocks]
-        numerical = [clock.needs_quadrature for clock in wiring.clocks]
-        cost = np.where(numerical, 60, np.where(inverts, 1, 15))[wiring.clock]
-        self._step_cost = (wiring.runs @ cost).max() + (100 if wiring.ruled else 0)
+        inverts = [type(clock.hazard).wait is not Hazard.wait for clock in structure.clocks]
+        numerical = [clock.needs_quadrature for clock in structure.clocks]
+        cost = np.where(numerical, 60, np.where(inverts, 1, 15))[structure.clock]
+        self._step_cost = (structure.runs @ cost).max() + (100 if structure.ruled else 0)
         self._path_cost = self._step_cost * open_rows.sum() + 2 * len(group)
         by_rejection = frailty and (frailty.powered or not isinstance(frailty, GammaFrailty))
         if by_rejection and not each_frailty and len(timeline.open_rows) < len(timeline.data.rows):
@@ -119,14 +119,16 @@ class Simulated:
 
     def _mark_faint(self, per_path: np.ndarray) -> None:
         """Choose how to tally each event, from its mean count in the pilot's paths."""
-        wiring, faint = self._simulator.specification.wiring, per_path < FAINT
+        structure, faint = self._simulator.specification.structure, per_path < FAINT
         if not faint.any():
             return
-        target = wiring.target
+        target = structure.target
         goes_on = (
-            (target >= 0) & (target != np.arange(len(target))[:, None]) & ~wiring.absorbing[target]
+            (target >= 0)
+            & (target != np.arange(len(target))[:, None])
+            & ~structure.absorbing[target]
         )
-        leads_on = faint & (goes_on.any(0) | wiring.ruled)
+        leads_on = faint & (goes_on.any(0) | structure.ruled)
         self._faint = np.where(faint, rare.FAINT, rare.COMMON)
         # One branch stands for them all, which would only add noise if together they are common.
         if leads_on.any() and per_path[leads_on].sum() < FAINT:

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from pymc_recurrent.data.rows import NO_EVENT, Rows, changes
-from pymc_recurrent.posterior.checks import expected_over_time
 from pymc_recurrent.posterior.expectations import Expectations
 from pymc_recurrent.posterior.fit import Fit
 from pymc_recurrent.posterior.markov import follow_chain
+from pymc_recurrent.posterior.residuals import expected_over_time
 from pymc_recurrent.posterior.starts import start
-from pymc_recurrent.processes.replay import replay
+from pymc_recurrent.replay.replay import replay
 from pymc_recurrent.simulation.follow_up import CLEAR_SCORE, Records
 from pymc_recurrent.simulation.timeline import Timeline
 
@@ -66,7 +66,7 @@ class Estimands:
 
     @property
     def _can_end(self) -> bool:
-        return bool(self._fit.specification.wiring.absorbing.any() or self._replay.ended.any())
+        return bool(self._fit.specification.structure.absorbing.any() or self._replay.ended.any())
 
     def _scale(self, rows: Rows, cell: np.ndarray, cells: int) -> np.ndarray:
         """Give one over the mean number at risk while there is anyone, by step and cell of rows."""
@@ -113,42 +113,42 @@ class Estimands:
 
     def occupancy(self, initial: np.ndarray) -> np.ndarray:
         """Expect `aalen_johansen`, which starts from the shares `initial` by group and state."""
-        wiring, rows, n = self._fit.specification.wiring, self._rows, initial.shape[1]
+        structure, rows, n = self._fit.specification.structure, self._rows, initial.shape[1]
         # By source, event and target: the share of such events that lead there.
-        shares = np.zeros((n, len(wiring.events), n))
-        if wiring.ruled:
+        shares = np.zeros((n, len(structure.events), n))
+        if structure.ruled:
             replayed = self._replay
             after = replayed.states_after()
             fired = replayed.event != NO_EVENT
             np.add.at(shares, (replayed.state[fired], replayed.event[fired], after[fired]), 1)
             shares /= np.maximum(shares.sum(2, keepdims=True), 1)
         else:
-            source, event = np.nonzero(wiring.target >= 0)
-            shares[source, event, wiring.target[source, event]] = 1
+            source, event = np.nonzero(structure.target >= 0)
+            shares[source, event, structure.target[source, event]] = 1
         sources, targets = np.nonzero(shares.any(1))
         own = sources == np.arange(n)[:, None]
-        to_slots = shares[:, :, targets] * own[:, None]
-        end = self._chains(rows.state, to_slots, np.where(own, targets, -1), initial)[1]
+        to_timers = shares[:, :, targets] * own[:, None]
+        end = self._chains(rows.state, to_timers, np.where(own, targets, -1), initial)[1]
         return end[:, :, self._read].swapaxes(2, 3)
 
     def _chains(
-        self, source: np.ndarray, to_slots: np.ndarray, target: np.ndarray, initial: np.ndarray
+        self, source: np.ndarray, to_timers: np.ndarray, target: np.ndarray, initial: np.ndarray
     ) -> list[np.ndarray]:
         """Run each group's chain at the mean fitted intensities of those at risk in each `source`.
 
-        `to_slots` shares out each source's events among the slots. Give the exposures, and the
+        `to_timers` shares out each source's events among the timers. Give the exposures, and the
         occupancy at the end of each step and on average, by draw, group and step.
         """
         fit, rows, groups, steps = self._fit, self._rows, len(initial), len(self._edges)
-        cell, cells = self._group[rows.subject] * len(to_slots) + source, groups * len(to_slots)
+        cell, cells = self._group[rows.subject] * len(to_timers) + source, groups * len(to_timers)
         scale, first = self._scale(rows, cell, cells), np.arange(groups * steps) % steps == 0
         by_row = np.zeros(len(fit.data.rows), int)
         by_row[~self._replay.over] = cell
         results = []
         for expected in expected_over_time(fit, self._edges, by_row, cells):
-            rates = (expected * scale[..., None]).reshape(steps, groups, len(to_slots), -1)
+            rates = (expected * scale[..., None]).reshape(steps, groups, len(to_timers), -1)
             exposure = (
-                np.einsum("tgse,sek->gtk", rates, to_slots).reshape(groups * steps, -1).copy()
+                np.einsum("tgse,sek->gtk", rates, to_timers).reshape(groups * steps, -1).copy()
             )
             results.append((exposure, *follow_chain(first, initial, exposure, target)))
         return [np.reshape(x, (fit.size, groups, steps, -1)) for x in zip(*results, strict=True)]

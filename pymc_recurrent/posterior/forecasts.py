@@ -73,14 +73,14 @@ def forecast(
     >>> spares = ahead["simulated_count"].sum("subject").quantile(0.95)
     """
     fit, horizon = FitGivenPaths(idata, **options), as_times(horizon, "horizon")
-    wiring, subjects = fit.specification.wiring, fit.data.subjects
-    n, kinds = len(subjects), len(wiring.events)
-    fit.check_size(n * (len(horizon) * (3 * kinds + len(wiring.states)) + kinds))
+    structure, subjects = fit.specification.structure, fit.data.subjects
+    n, kinds = len(subjects), len(structure.events)
+    fit.check_size(n * (len(horizon) * (3 * kinds + len(structure.states)) + kinds))
     timeline = fit.timeline.extended(float(horizon.max()))
-    by_event = {"subject": subjects, "event": wiring.events, "horizon": horizon}
+    by_event = {"subject": subjects, "event": structure.events, "horizon": horizon}
     wanted = {"expected_count": ("events", by_event), "probability": ("probability", by_event)}
-    if wiring.states:
-        by_state = {"subject": subjects, "state": wiring.states, "horizon": horizon}
+    if structure.states:
+        by_state = {"subject": subjects, "state": structure.states, "horizon": horizon}
         wanted["state_probability"] = "occupancy", by_state
     expectations = Expectations(fit, timeline, horizon, np.arange(n), each_frailty=True)
     results = expectations.compute([field for field, _ in wanted.values()], n_paths, "forecast")
@@ -96,7 +96,7 @@ def forecast(
         count[draw] = out.tally[..., :kinds].cumsum(1)[:, order].swapaxes(1, 2)
         np.minimum.at(wait[draw], (out.path, out.event), out.time - now[out.path])
     variables["simulated_count"] = fit.labelled(count, by_event)
-    variables["time_to_next"] = fit.labelled(wait, {"subject": subjects, "event": wiring.events})
+    variables["time_to_next"] = fit.labelled(wait, {"subject": subjects, "event": structure.events})
     return xr.Dataset(variables)
 
 
@@ -147,7 +147,7 @@ def forecast_paths(
             "chain": labels["chain"].to_numpy()[chain],
             "draw": labels["draw"].to_numpy()[position],
             "subject": fit.data.subjects[subject],
-            "event": pd.Series(fit.specification.wiring.events).array[event],
+            "event": pd.Series(fit.specification.structure.events).array[event],
             "time": time,
             "ahead": time - timeline.data.rows.start[timeline.split][subject],
         }

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from pymc_recurrent.data.times import as_times
+from pymc_recurrent.graph.machine import interpreter as vm
+from pymc_recurrent.graph.terms import terms_in
 from pymc_recurrent.posterior.fit import Fit
-from pymc_recurrent.processes.columns import scalar_terms
-from pymc_recurrent.processes.replay import replay
-from pymc_recurrent.processes.spells import all_spells
-from pymc_recurrent.simulation import interpreter as vm
+from pymc_recurrent.replay.columns import scalar_terms
+from pymc_recurrent.replay.replay import replay
+from pymc_recurrent.replay.spells import all_spells
 from pymc_recurrent.simulation.simulator import Simulator
 from pymc_recurrent.simulation.timeline import Timeline
-from pymc_recurrent.terms import terms_in
 
 POINTS = 100
 

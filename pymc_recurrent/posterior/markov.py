@@ -16,7 +16,7 @@ LONGEST_STEP = 20.0
 def _step(p: Any, mean: Any, share: Any, target: Any, pace: float, room: Any) -> None:
     """Move `p` on by uniformisation, and add its mean over the step to `mean`.
 
-    `pace` jumps are expected, and each takes a slot with the chance `share`.
+    `pace` jumps are expected, and each takes a timer with the chance `share`.
     """
     term, moved, weight, beyond = room[0], room[1], room[2], room[3]
     weight[0], jumps = math.exp(-pace), 0
@@ -35,10 +35,10 @@ def _step(p: Any, mean: Any, share: Any, target: Any, pace: float, room: Any) ->
             mean[s] += beyond[k] / pace * term[s]
             moved[s] = term[s]
         for s in range(len(target)):
-            for slot in range(target.shape[1]):
-                if target[s, slot] >= 0 and target[s, slot] != s:
-                    moved[s] -= term[s] * share[slot]
-                    moved[target[s, slot]] += term[s] * share[slot]
+            for timer in range(target.shape[1]):
+                if target[s, timer] >= 0 and target[s, timer] != s:
+                    moved[s] -= term[s] * share[timer]
+                    moved[target[s, timer]] += term[s] * share[timer]
         for s in range(len(p)):
             term[s] = max(moved[s], 0.0)
 
@@ -86,9 +86,9 @@ def follow_chain(first: Any, initial: Any, exposure: Any, target: Any) -> tuple[
     initial : ndarray
         The chance of each state, for each chain.
     exposure : ndarray
-        The integrated hazard, by row and slot.
+        The integrated hazard, by row and timer.
     target : ndarray of int
-        By state and slot, or -1 where the slot does not run. Later states have no way out.
+        By state and timer, or -1 where the timer does not run. Later states have no way out.
     """
     states, chain = initial.shape[1], -1
     end, mean = np.zeros((len(first), states)), np.zeros((len(first), states))
@@ -100,12 +100,12 @@ def follow_chain(first: Any, initial: Any, exposure: Any, target: Any) -> tuple[
         pace = 1e-100
         for s in range(len(target)):
             leaving = 0.0
-            for slot in range(len(share)):
-                if target[s, slot] >= 0 and target[s, slot] != s:
-                    leaving += min(exposure[row, slot], 1e300)
+            for timer in range(len(share)):
+                if target[s, timer] >= 0 and target[s, timer] != s:
+                    leaving += min(exposure[row, timer], 1e300)
             pace = max(pace, leaving)
-        for slot in range(len(share)):
-            share[slot] = min(exposure[row, slot], 1e300) / pace
+        for timer in range(len(share)):
+            share[timer] = min(exposure[row, timer], 1e300) / pace
         if pace <= LONGEST_STEP:
             _step(end[row], mean[row], share, target, pace, room)
         else:

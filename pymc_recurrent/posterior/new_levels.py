@@ -14,11 +14,11 @@ from pymc_recurrent.data import EventData
 from pymc_recurrent.data.cells import positions
 from pymc_recurrent.data.problems import Problems, listing
 from pymc_recurrent.data.rows import NO_EVENT
-from pymc_recurrent.expressions import UNCOMPILED, dependents, substitute
+from pymc_recurrent.graph.expressions import UNCOMPILED, dependents, substitute
+from pymc_recurrent.graph.terms import Term, term_of
 from pymc_recurrent.posterior.draws import Draws, read_by
-from pymc_recurrent.processes.columns import Columns
 from pymc_recurrent.processes.specification import Specification, lookups
-from pymc_recurrent.terms import Term, term_of
+from pymc_recurrent.replay.columns import Columns
 
 CHECKED_DRAWS = 10
 

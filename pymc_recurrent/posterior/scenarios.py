@@ -12,10 +12,10 @@ from pymc_recurrent.data import DataError, EventData
 from pymc_recurrent.data.cells import comparable, find_header, positions, read_numbers, to_pandas
 from pymc_recurrent.data.problems import listing, suggestion
 from pymc_recurrent.data.rows import NO_EVENT, timeline_key
+from pymc_recurrent.graph.terms import terms_in
 from pymc_recurrent.posterior.patience import PACKAGE
-from pymc_recurrent.processes.columns import scalar_terms
 from pymc_recurrent.processes.specification import Specification
-from pymc_recurrent.terms import terms_in
+from pymc_recurrent.replay.columns import scalar_terms
 
 
 def subjects_of(data: Any, specification: Specification, fitted: EventData, by: Any) -> EventData:
@@ -63,7 +63,7 @@ def _new_subjects(table: Any, specification: Specification, fitted: EventData) -
             "For histories, or covariates that change, pass EventData."
         )
     blank = pd.DataFrame({" start": 0, " stop": 0, " event": 0}, index=frame.index)
-    names = (fitted.covariates.state_column, "state") if specification.wiring.states else ()
+    names = (fitted.covariates.state_column, "state") if specification.structure.states else ()
     state = next((h for name in names if name and (h := find_header(frame, name))), None)
     return EventData.from_intervals(frame.join(blank), subject, " start", " stop", " event", state)
 

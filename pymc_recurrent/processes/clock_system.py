@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from pymc_recurrent.clocks.clock import Clock
+from pymc_recurrent.clocks.rules import Rules
+from pymc_recurrent.clocks.structure import Structure
 from pymc_recurrent.data import EventData
 from pymc_recurrent.data.cells import name_key
 from pymc_recurrent.data.problems import listing
-from pymc_recurrent.processes.clock import Clock
-from pymc_recurrent.processes.frailty import Frailty
+from pymc_recurrent.frailty.base import Frailty
 from pymc_recurrent.processes.process import Process
-from pymc_recurrent.processes.rules import Rules
-from pymc_recurrent.processes.wiring import Wiring
 
 
 def _as_clock(name: str, hazard: Any) -> Clock:
@@ -77,10 +77,10 @@ class ClockSystem(Process):
             for i, clock in enumerate(self.clocks)
         ] + [["rules", type(self.rules).__name__, ""]]
 
-    def wire(self, data: EventData) -> Wiring:
+    def structure_for(self, data: EventData) -> Structure:
         states, n = tuple(self.rules.states), len(self.names)
         shape = max(len(states), 1), n
-        return Wiring(
+        return Structure(
             self._events,
             states,
             self.clocks,
@@ -89,5 +89,5 @@ class ClockSystem(Process):
             np.ones(shape, bool),
             np.zeros(shape, np.int32),
             rules=self.rules,
-            slots={name: slot for slot, name in enumerate(self.names)},
+            timers={name: timer for timer, name in enumerate(self.names)},
         )

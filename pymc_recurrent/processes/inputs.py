@@ -7,9 +7,9 @@ import pytensor.tensor as pt
 from pytensor.graph import Variable, ancestors
 from pytensor.tensor import TensorVariable
 
-from pymc_recurrent.expressions import dependents, is_input, scalar_op
-from pymc_recurrent.terms import term_of
-from pymc_recurrent.unknowns import known_shape
+from pymc_recurrent.graph.expressions import dependents, is_input, scalar_op
+from pymc_recurrent.graph.terms import term_of
+from pymc_recurrent.graph.unknowns import known_shape
 
 
 def model_inputs(expressions: Sequence[Variable]) -> list[TensorVariable]:

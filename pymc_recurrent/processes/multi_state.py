@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from pymc_recurrent.clocks.clock import Clock, as_names
+from pymc_recurrent.clocks.structure import Structure, find
 from pymc_recurrent.data import EventData
 from pymc_recurrent.data.cells import name_key
-from pymc_recurrent.processes.clock import Clock, as_names
-from pymc_recurrent.processes.frailty import Frailty
+from pymc_recurrent.frailty.base import Frailty
 from pymc_recurrent.processes.process import Process
-from pymc_recurrent.processes.wiring import Wiring, find
 
 UNNAMED_STATE = "at risk"
 
@@ -92,29 +92,29 @@ class MultiState(Process):
         states = _distinct([*(passing or [UNNAMED_STATE]), *named, *ends])
         return states, find(states, ends) >= 0
 
-    def wire(self, data: EventData) -> Wiring:
+    def structure_for(self, data: EventData) -> Structure:
         events = _distinct(clock.event for clock in self.clocks)
         event = find([clock.event for clock in self.clocks], events)
         states, absorbing = self._states(data)
         runs = np.zeros((len(states), len(self.clocks)), bool)
         target = np.full((len(states), len(events)), -1, np.int32)
-        for slot, clock in enumerate(self.clocks):
+        for timer, clock in enumerate(self.clocks):
             source = (
                 np.flatnonzero(~absorbing) if clock.source is None else find(clock.source, states)
             )
             to = source if clock.target is None else find([clock.target], states)
-            clash = (target[source, event[slot]] >= 0) & (target[source, event[slot]] != to)
+            clash = (target[source, event[timer]] >= 0) & (target[source, event[timer]] != to)
             if clash.any():
                 raise ValueError(
                     f"Two clocks of {clock.event!r} run in state {states[source[clash][0]]!r} with "
                     "different targets, so the event does not say where the subject went. "
                     "Give them different event names."
                 )
-            runs[source, slot], target[source, event[slot]] = True, to
+            runs[source, timer], target[source, event[timer]] = True, to
         initial = 0 if (~absorbing).sum() == 1 else -1
         if self.initial:
             initial = find([self.initial], states)[0]
         named = states if states != (UNNAMED_STATE,) else ()
-        return Wiring(
+        return Structure(
             events, named, self.clocks, np.arange(len(event)), event, runs, target, initial
         )

@@ -1,9 +1,9 @@
 """What all processes have in common."""
 
+from pymc_recurrent.clocks.structure import Structure
 from pymc_recurrent.data import EventData
 from pymc_recurrent.data.html import html_table
-from pymc_recurrent.processes.frailty import Frailty
-from pymc_recurrent.processes.wiring import Wiring
+from pymc_recurrent.frailty.base import Frailty
 
 
 class Process:
@@ -23,7 +23,7 @@ class Process:
             )
         self.frailty = frailty
 
-    def wire(self, data: EventData) -> Wiring:
+    def structure_for(self, data: EventData) -> Structure:
         """Resolve the names of events and states.
 
         :meta private:

@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 
+from pymc_recurrent.clocks.clock import Clock
+from pymc_recurrent.clocks.structure import Structure
 from pymc_recurrent.data import EventData
 from pymc_recurrent.data.problems import Problems, listing
 from pymc_recurrent.data.table import UNNAMED_EVENT
-from pymc_recurrent.expressions import Expression, as_parameter, double_precision
-from pymc_recurrent.hazards import Excitation, Exponential
-from pymc_recurrent.processes.clock import Clock
-from pymc_recurrent.processes.frailty import Frailty
+from pymc_recurrent.frailty.base import Frailty
+from pymc_recurrent.graph.expressions import Expression, as_parameter, double_precision
+from pymc_recurrent.graph.terms import count
+from pymc_recurrent.hazards import Exponential
+from pymc_recurrent.memory.excitation import Excitation
 from pymc_recurrent.processes.multi_state import MultiState
-from pymc_recurrent.processes.wiring import Wiring
-from pymc_recurrent.terms import count
 
 
 class _OneEvent(MultiState):
@@ -24,7 +25,7 @@ class _OneEvent(MultiState):
         clocks = [Clock(UNNAMED_EVENT, hazard, **settings) for hazard in hazards]
         super().__init__(clocks, frailty=frailty)
 
-    def wire(self, data: EventData) -> Wiring:
+    def structure_for(self, data: EventData) -> Structure:
         seen = np.bincount(data.rows.event + 1, minlength=len(data.events) + 1)[1:]
         if np.count_nonzero(seen) > 1:
             self._refuse_several(data, int(seen.argmax()))
@@ -32,9 +33,11 @@ class _OneEvent(MultiState):
         clocks = tuple(map(copy.copy, self.clocks))
         for clock in clocks:
             clock.event = name
-        slots, runs = np.arange(len(clocks)), np.ones((1, len(clocks)), bool)
-        wiring = Wiring((name,), (), clocks, slots, 0 * slots, runs, np.zeros((1, 1), np.int32))
-        return replace(wiring, takes_any_name=name == UNNAMED_EVENT)
+        timers, runs = np.arange(len(clocks)), np.ones((1, len(clocks)), bool)
+        structure = Structure(
+            (name,), (), clocks, timers, 0 * timers, runs, np.zeros((1, 1), np.int32)
+        )
+        return replace(structure, takes_any_name=name == UNNAMED_EVENT)
 
     def _refuse_several(self, data: EventData, commonest: int) -> None:
         rows, problems = data.rows, Problems(data.subjects)

@@ -10,19 +10,19 @@ from pytensor.graph.traversal import toposort
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.basic import ScalarFromTensor
 
+from pymc_recurrent.clocks.clock import Clock
+from pymc_recurrent.clocks.structure import Structure, find
 from pymc_recurrent.data import EventData
 from pymc_recurrent.data.problems import suggestion
 from pymc_recurrent.data.rows import Rows
-from pymc_recurrent.expressions import scalar_indices, substitute
-from pymc_recurrent.hazards import Excitation
-from pymc_recurrent.lifting import unroll_products
-from pymc_recurrent.processes.clock import Clock
-from pymc_recurrent.processes.frailty import NOT_FRAIL, Frailty
+from pymc_recurrent.frailty.base import NOT_FRAIL, Frailty
+from pymc_recurrent.graph.expressions import scalar_indices, substitute
+from pymc_recurrent.graph.lifting import unroll_products
+from pymc_recurrent.graph.terms import Term, model_levels, term_of, terms_in
+from pymc_recurrent.graph.unknowns import uncloned
+from pymc_recurrent.memory.excitation import Excitation
 from pymc_recurrent.processes.inputs import declared_dims, model_inputs, with_known_shape
 from pymc_recurrent.processes.process import Process
-from pymc_recurrent.processes.wiring import Wiring, find
-from pymc_recurrent.terms import Term, model_levels, term_of, terms_in
-from pymc_recurrent.unknowns import uncloned
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,7 @@ class Specification:
 
     Attributes
     ----------
-    wiring : Wiring
+    structure : Structure
     frailty : Frailty or None
     inputs : tuple of tensor
         The placeholders in the expressions.
@@ -39,7 +39,7 @@ class Specification:
         The labels that each `index` term counts among.
     """
 
-    wiring: Wiring
+    structure: Structure
     frailty: Frailty | None
     inputs: tuple[TensorVariable, ...]
     levels: dict[Term, tuple[Any, ...]]
@@ -47,12 +47,12 @@ class Specification:
     @property
     def clocks(self) -> tuple[Clock, ...]:
         """The distinct clocks."""
-        return self.wiring.clocks
+        return self.structure.clocks
 
     @property
     def power(self) -> np.ndarray:
         """Each event's position among the frailty's powers, or `NOT_FRAIL`."""
-        events = self.wiring.events
+        events = self.structure.events
         return np.array(
             self.frailty.power_of(events) if self.frailty else [NOT_FRAIL] * len(events)
         )
@@ -66,30 +66,30 @@ class Specification:
 
     def expressions(self) -> list[TensorVariable]:
         """List the expressions of the clocks and the frailty."""
-        return _expressions(self.wiring, self.frailty)
+        return _expressions(self.structure, self.frailty)
 
     def event_named(self, name: str) -> int:
         """Find the event that `count` or an `Excitation` names."""
-        (event,) = find([name], self.wiring.events)
+        (event,) = find([name], self.structure.events)
         if event < 0:
             raise ValueError(
                 f"The process refers to the event {name!r}, which no clock produces. "
-                + suggestion(name, self.wiring.events)
+                + suggestion(name, self.structure.events)
             )
         return int(event)
 
     def exciting(self) -> np.ndarray:
-        """Give the event that excites each slot, or -1."""
-        events = np.full(len(self.wiring.clock), -1)
+        """Give the event that excites each timer, or -1."""
+        events = np.full(len(self.structure.clock), -1)
         for i, clock in enumerate(self.clocks):
             if isinstance(clock.hazard, Excitation):
-                own, by = self.wiring.clock == i, clock.hazard.by
-                events[own] = self.wiring.event[own] if by is None else self.event_named(by)
+                own, by = self.structure.clock == i, clock.hazard.by
+                events[own] = self.structure.event[own] if by is None else self.event_named(by)
         return events
 
 
-def _expressions(wiring: Wiring, frailty: Frailty | None) -> list[TensorVariable]:
-    parts = [*wiring.clocks, frailty] if frailty else wiring.clocks
+def _expressions(structure: Structure, frailty: Frailty | None) -> list[TensorVariable]:
+    parts = [*structure.clocks, frailty] if frailty else structure.clocks
     return [expression for part in parts for expression in part.expressions()]
 
 
@@ -102,9 +102,9 @@ def lookups(expressions: Sequence[Variable]) -> Iterator[tuple[Variable, int, Va
                 yield node.inputs[0], axis, index.owner.inputs[0] if is_wrapped else index
 
 
-def _levels(term: Term, data: EventData, wiring: Wiring) -> tuple[Any, ...]:
+def _levels(term: Term, data: EventData, structure: Structure) -> tuple[Any, ...]:
     levels = term.levels or model_levels(term.dim)
-    if levels is None and wiring.ruled and not data.has_column(term.label):
+    if levels is None and structure.ruled and not data.has_column(term.label):
         raise ValueError(
             f"{term} reads a value from the rules, so its labels must be in the model's "
             f"coordinates: pm.Model(coords={{{term.dim!r}: [...]}})."
@@ -121,8 +121,8 @@ def specify(process: Process, data: EventData) -> tuple[Specification, list[Tens
             f"Expected EventData, not {type(data).__name__}. Read a table with "
             "pr.EventData.from_intervals(df) or another of its constructors."
         )
-    wiring = process.wire(data)
-    expressions = _expressions(wiring, process.frailty)
+    structure = process.structure_for(data)
+    expressions = _expressions(structure, process.frailty)
     found = model_inputs(expressions)
     values = [with_known_shape(variable) for variable in uncloned(found)]
     inputs = tuple(value.type() for value in values)
@@ -130,10 +130,10 @@ def specify(process: Process, data: EventData) -> tuple[Specification, list[Tens
     swap = dict(zip(expressions, swapped, strict=True)).__getitem__
     terms = terms_in(expressions)
     specification = Specification(
-        replace(wiring, clocks=tuple(clock.mapped(swap) for clock in wiring.clocks)),
+        replace(structure, clocks=tuple(clock.mapped(swap) for clock in structure.clocks)),
         process.frailty and process.frailty.mapped(swap),
         inputs,
-        {term: _levels(term, data, wiring) for term in terms if term.kind == "index"},
+        {term: _levels(term, data, structure) for term in terms if term.kind == "index"},
     )
     _check(specification, terms)
     for table, axis, index in lookups(expressions):
@@ -157,8 +157,8 @@ def _check(specification: Specification, terms: list[Term]) -> None:
     for name in {term.label for term in terms if term.kind == "count"} - {None}:
         specification.event_named(name)
     if specification.frailty:
-        specification.frailty.power_of(specification.wiring.events)
-        if specification.frailty.population == "origin" and specification.wiring.ruled:
+        specification.frailty.power_of(specification.structure.events)
+        if specification.frailty.population == "origin" and specification.structure.ruled:
             raise ValueError(
                 'population="origin" needs to know which events end a path, and rules do not '
                 "say. Use pr.MultiState, or the default population."

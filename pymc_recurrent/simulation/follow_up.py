@@ -8,10 +8,10 @@ from scipy.stats import rankdata
 from pymc_recurrent.data import DataError, EventData
 from pymc_recurrent.data.problems import Problems
 from pymc_recurrent.data.rows import NO_EVENT
-from pymc_recurrent.processes.columns import Columns, scalar_terms
-from pymc_recurrent.processes.replay import replay
+from pymc_recurrent.graph.terms import terms_in
 from pymc_recurrent.processes.specification import Specification
-from pymc_recurrent.terms import terms_in
+from pymc_recurrent.replay.columns import Columns, scalar_terms
+from pymc_recurrent.replay.replay import replay
 
 CLEAR_SCORE = 4.0
 """A log-rank score, in standard errors, that shows censoring to depend on something."""
@@ -93,15 +93,15 @@ class Records(NamedTuple):
 
 def _ended(specification: Specification, data: EventData) -> np.ndarray:
     """Mark the subjects whose record ends because nothing more can happen."""
-    wiring, event = specification.wiring, data.rows.event[data.rows.last]
-    if (event == NO_EVENT).all() or not (wiring.ruled or wiring.absorbing.any()):
+    structure, event = specification.structure, data.rows.event[data.rows.last]
+    if (event == NO_EVENT).all() or not (structure.ruled or structure.absorbing.any()):
         return np.zeros(len(event), bool)
     try:
         return replay(specification, data).ended & (event != NO_EVENT)
     except DataError:
         # The events are of another process, and only lend their windows.
-        event = np.append(wiring.match_events(data.events), NO_EVENT)[event]
-        final = ((wiring.target < 0) | wiring.absorbing[wiring.target]).all(0)
+        event = np.append(structure.match_events(data.events), NO_EVENT)[event]
+        final = ((structure.target < 0) | structure.absorbing[structure.target]).all(0)
         return np.append(final, False)[event]
 
 

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pymc_recurrent.graph.machine import interpreter as vm
+from pymc_recurrent.graph.terms import terms_in
 from pymc_recurrent.ops.frailty_posterior import draw_standardised
 from pymc_recurrent.processes import GammaFrailty
-from pymc_recurrent.processes.columns import Columns
-from pymc_recurrent.processes.selection import before_entry, selects_on_survival
-from pymc_recurrent.simulation import interpreter as vm
+from pymc_recurrent.replay.columns import Columns
+from pymc_recurrent.replay.selection import before_entry, selects_on_survival
 from pymc_recurrent.simulation.simulator import Simulator
 from pymc_recurrent.simulation.timeline import Timeline
-from pymc_recurrent.terms import terms_in
 
 
 class Frailties:
@@ -29,7 +29,7 @@ class Frailties:
             earlier = before_entry(specification, data, timeline.entry)
             self._evidence.append(Simulator(Timeline.observed(*earlier)))
         self._powers = np.arange(len(self._frailty.powers))
-        self._by_power = power[specification.wiring.event, None] == self._powers
+        self._by_power = power[specification.structure.event, None] == self._powers
         self._counts = specification.frail_counts(data.rows, data.rows.event)
 
     def law(self, values: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

@@ -5,9 +5,8 @@ import math
 import numpy as np
 from numba import uint64
 
-from pymc_recurrent.simulation import interpreter as vm
-from pymc_recurrent.simulation import rare
-from pymc_recurrent.simulation.interpreter import (
+from pymc_recurrent.graph.machine import interpreter as vm
+from pymc_recurrent.graph.machine.interpreter import (
     Engine,
     call_back,
     compiled,
@@ -15,6 +14,7 @@ from pymc_recurrent.simulation.interpreter import (
     load_row,
     run,
 )
+from pymc_recurrent.simulation import rare
 from pymc_recurrent.simulation.plan import (
     GOLDEN,
     LATTICE,
@@ -29,8 +29,8 @@ from pymc_recurrent.simulation.plan import (
 )
 from pymc_recurrent.simulation.stepping import (
     EVENT,
-    LIVE,
     ON,
+    READY,
     Clocks,
     Schedule,
     focus,
@@ -47,7 +47,7 @@ FEW_EXPLOSIONS, LOWER_CEILING = 3, 10_000
 SHORTEST_STEP = 1 + 16 * np.finfo(np.float64).eps
 """Simulated events stay this far apart, so that they are never read back as ties."""
 
-SUBJECT, SLOT, WHEN, TOTAL, EXPLOSIONS = range(5)
+SUBJECT, TIMER, WHEN, TOTAL, EXPLOSIONS = range(5)
 """Entries of the report. The first three place an invalid hazard, and stay -1 if there is none."""
 
 
@@ -87,30 +87,30 @@ def _run_path(
         now = schedule.start[row]
         while True:
             winner, time = -1, schedule.stop[row]
-            for slot in range(len(memory)):
-                if not memory[slot, ON]:
+            for timer in range(len(memory)):
+                if not memory[timer, ON]:
                     continue
                 u, used = uniform(plan, path, stream, used), used + 1
                 if owed:
-                    # Given an event from this slot or a later one, is there one from this?
-                    u *= -math.expm1(-ahead[slot])
-                    owed = u >= -math.expm1(ahead[slot + 1] - ahead[slot])
+                    # Given an event from this timer or a later one, is there one from this?
+                    u *= -math.expm1(-ahead[timer])
+                    owed = u >= -math.expm1(ahead[timer + 1] - ahead[timer])
                     target = np.inf if owed else -math.log1p(-u)
                 else:
                     target = -math.log(u)
-                begin = max(now, memory[slot, LIVE])
+                begin = max(now, memory[timer, READY])
                 if begin >= time:
                     continue
-                clock = focus(engine, clocks, schedule, row, slot, begin)
+                clock = focus(engine, clocks, schedule, row, timer, begin)
                 ratio = run(engine, clock, vm.RATIO) * frailty_of(
-                    clocks, plan, subject, replicate, slot
+                    clocks, plan, subject, replicate, timer
                 )
                 proposal = begin + wait(engine, clock, time - begin, target / ratio)
                 if not (proposal >= 0 and ratio >= 0 and r[vm.AGE] >= 0):
-                    report[SUBJECT], report[SLOT], report[WHEN] = subject, slot, begin
+                    report[SUBJECT], report[TIMER], report[WHEN] = subject, timer, begin
                     return
                 if proposal < time:
-                    winner, time = slot, min(max(proposal, begin * SHORTEST_STEP + 1e-300), time)
+                    winner, time = timer, min(max(proposal, begin * SHORTEST_STEP + 1e-300), time)
             if retracing and step >= chosen:
                 winner, time = int(plan.branch[rare.WINNER]), plan.branch[rare.MOMENT]
                 weight, retracing, owed = plan.branch[rare.WEIGHT], False, False
@@ -169,9 +169,9 @@ def run_paths(
         for i in range(engine.first_term):
             saved[i] = r[i]
         if runs > 1:
-            for slot in range(len(memory)):
+            for timer in range(len(memory)):
                 for column in range(width):
-                    saved[engine.first_term + slot * width + column] = memory[slot, column]
+                    saved[engine.first_term + timer * width + column] = memory[timer, column]
             if clocks.ruled:
                 call_back(engine.callback, vm.SAVE, 0, 0.0)
         for k in range(runs):
@@ -183,9 +183,9 @@ def run_paths(
             if k:
                 for i in range(engine.first_term):
                     r[i] = saved[i]
-                for slot in range(len(memory)):
+                for timer in range(len(memory)):
                     for column in range(width):
-                        memory[slot, column] = saved[engine.first_term + slot * width + column]
+                        memory[timer, column] = saved[engine.first_term + timer * width + column]
                 if clocks.ruled:
                     call_back(engine.callback, vm.RESTORE, 0, 0.0)
             _run_path(

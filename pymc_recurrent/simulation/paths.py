@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
+from pymc_recurrent.clocks.states import walk_states
 from pymc_recurrent.data import EventData
 from pymc_recurrent.data.problems import listing
 from pymc_recurrent.data.rows import NO_EVENT
 from pymc_recurrent.processes import Process
-from pymc_recurrent.processes.replay import replay
 from pymc_recurrent.processes.specification import specify
-from pymc_recurrent.processes.states import walk_states
+from pymc_recurrent.replay.replay import replay
 from pymc_recurrent.simulation.frailty import Frailties
 from pymc_recurrent.simulation.kernel import CEILING
 from pymc_recurrent.simulation.plan import Output, Plan
@@ -51,24 +51,24 @@ def with_events(
 ) -> EventData:
     """Put events into the open rows of a timeline, and end each record where its path ends."""
     specification, windows = timeline.specification, timeline.data
-    wiring, rows = specification.wiring, windows.rows.cut(row, time, event)
+    structure, rows = specification.structure, windows.rows.cut(row, time, event)
     enrolment = replace(
         windows.enrolment,
         follow_up=windows.rows.stop[windows.rows.last],
         planned_end=np.zeros(len(windows.subjects), bool),
     )
     data = replace(windows, rows=rows, states=(), enrolment=enrolment)
-    if wiring.ruled:
+    if structure.ruled:
         replayed = replay(specification, data)
         state, over = replayed.state, replayed.over
-    elif wiring.states:
-        state = walk_states(rows.offsets, rows.event, wiring.target, timeline.entry.state)[0]
-        over = wiring.absorbing[state]
+    elif structure.states:
+        state = walk_states(rows.offsets, rows.event, structure.target, timeline.entry.state)[0]
+        over = structure.absorbing[state]
     else:
         return data
     over[rows.first] = False
     rows = replace(rows, state=np.maximum(state, 0))[~over | (rows.event != NO_EVENT)]
-    return replace(data, rows=rows, states=wiring.states)
+    return replace(data, rows=rows, states=structure.states)
 
 
 def simulate(process: Process, data: EventData, random_seed: Any = None) -> EventData:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import uint64
 
-from pymc_recurrent.simulation.interpreter import inlined
+from pymc_recurrent.graph.machine.interpreter import inlined
 from pymc_recurrent.simulation.stepping import POWER, Clocks
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -26,7 +26,7 @@ class Plan(NamedTuple):
         Spread the first random numbers evenly. Means stay right, but paths become dependent.
     forced : ndarray
         If it has rows, paths are forced, as `rare` describes. It is room to work in, by a subject's
-        open row, and by slot and one more.
+        open row, and by timer and one more.
     faint : ndarray of int
         How each event is tallied, if any is too rare to count.
     branch : ndarray
@@ -98,9 +98,9 @@ def uniform(plan: Plan, path: int, stream: Any, used: int) -> float:
 
 
 @inlined
-def frailty_of(clocks: Clocks, plan: Plan, subject: int, replicate: int, slot: int) -> float:
+def frailty_of(clocks: Clocks, plan: Plan, subject: int, replicate: int, timer: int) -> float:
     own = replicate if plan.multiplier.shape[1] > 1 else 0
-    return plan.multiplier[subject, own, clocks.settings[slot, POWER]]
+    return plan.multiplier[subject, own, clocks.settings[timer, POWER]]
 
 
 @inlined

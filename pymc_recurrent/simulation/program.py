@@ -6,17 +6,13 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 
-from pymc_recurrent import terms
-from pymc_recurrent.expressions import double_precision, substitute
-from pymc_recurrent.hazards import Excitation, Span
-from pymc_recurrent.linearity import distances_to_switches, opened
-from pymc_recurrent.processes.clock import Clock
-from pymc_recurrent.processes.columns import scalar_terms, stacked
-from pymc_recurrent.processes.specification import Specification
-from pymc_recurrent.roughness import combined, signals
-from pymc_recurrent.simulation import interpreter as vm
-from pymc_recurrent.simulation.interpreter import Engine, Opcode
-from pymc_recurrent.simulation.scalar_graph import (
+from pymc_recurrent.clocks.clock import Clock
+from pymc_recurrent.graph import terms
+from pymc_recurrent.graph.expressions import double_precision, substitute
+from pymc_recurrent.graph.linearity import distances_to_switches, opened
+from pymc_recurrent.graph.machine import interpreter as vm
+from pymc_recurrent.graph.machine.interpreter import Engine, Opcode
+from pymc_recurrent.graph.machine.scalar_graph import (
     ALIAS,
     CHOOSE,
     PER_DRAW,
@@ -24,7 +20,12 @@ from pymc_recurrent.simulation.scalar_graph import (
     PER_STEP,
     ScalarGraph,
 )
-from pymc_recurrent.terms import Term, terms_in
+from pymc_recurrent.graph.roughness import combined, signals
+from pymc_recurrent.graph.terms import Term, terms_in
+from pymc_recurrent.hazards import Span
+from pymc_recurrent.memory.excitation import Excitation
+from pymc_recurrent.processes.specification import Specification
+from pymc_recurrent.replay.columns import scalar_terms, stacked
 
 
 def _sections(clock: Clock, age: Any, offset: Any, exposure: Any) -> dict[int, Any]:
@@ -107,7 +108,7 @@ class Program:
         for places, values in graph.initial:
             registers[places] = values
         code = np.array(self._code, np.uint32).reshape(-1, 5)
-        first_term = vm.COUNTS + len(specification.wiring.events)
+        first_term = vm.COUNTS + len(specification.structure.events)
         self._engine = Engine(code, sections, registers, ends[0], ends[1], first_term, 0)
         self.foreign = graph.foreign
 
@@ -120,10 +121,10 @@ class Program:
 
     def _place_terms(self, specification: Specification) -> None:
         graph, used = self._graph, terms_in(specification.expressions())
-        graph.allocate((vm.COUNTS + len(specification.wiring.events),), PER_STEP)
+        graph.allocate((vm.COUNTS + len(specification.structure.events),), PER_STEP)
         columns = scalar_terms(used)
         # Under rules each clock may be given its own values.
-        level = PER_STEP if specification.wiring.ruled else PER_ROW
+        level = PER_STEP if specification.structure.ruled else PER_ROW
         place = dict(zip(columns, graph.allocate((len(columns),), level), strict=True))
         place |= {terms.TIME: vm.TIME, terms.LEVEL: vm.LEVEL, Term("count"): vm.OWN_COUNT}
         place |= {Term("last_time"): vm.LAST_TIME, Term("last_gap"): vm.LAST_GAP}

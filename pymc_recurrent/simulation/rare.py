@@ -11,8 +11,8 @@ import math
 import numpy as np
 from numba import uint64
 
-from pymc_recurrent.simulation import interpreter as vm
-from pymc_recurrent.simulation.interpreter import Engine, compiled, inlined, load_row, run
+from pymc_recurrent.graph.machine import interpreter as vm
+from pymc_recurrent.graph.machine.interpreter import Engine, compiled, inlined, load_row, run
 from pymc_recurrent.simulation.plan import (
     GOLDEN,
     Output,
@@ -23,7 +23,7 @@ from pymc_recurrent.simulation.plan import (
     tally_move,
     unit,
 )
-from pymc_recurrent.simulation.stepping import EVENT, LIVE, ON, Clocks, Schedule, exposure, focus
+from pymc_recurrent.simulation.stepping import EVENT, ON, READY, Clocks, Schedule, exposure, focus
 from pymc_recurrent.simulation.waiting import integral, wait
 
 COMMON, FAINT, BRANCHES = range(3)
@@ -38,8 +38,8 @@ SPARE = np.array([math.sqrt(n) % 1 * 2.0**64 for n in (19, 23)]).astype(np.uint6
 def is_final(clocks: Clocks, state: int, event: int) -> bool:
     """Tell whether an event is known to end the path, so that no later move undoes its own."""
     final = not clocks.ruled
-    for slot in range(len(clocks.memory) if final else 0):
-        final = final and not clocks.runs[clocks.target[state, event], slot]
+    for timer in range(len(clocks.memory) if final else 0):
+        final = final and not clocks.runs[clocks.target[state, event], timer]
     return final
 
 
@@ -58,12 +58,12 @@ def tally_faint(
     # The first of these placed the branch, so what follows it needs the second.
     own = 1 if branched else 0
     u = unit(mix(~plan.seed - uint64(own)) + uint64(path) * SPARE[own])
-    for slot in range(len(clocks.memory)):
-        event, begin = clocks.settings[slot, EVENT], max(now, clocks.memory[slot, LIVE])
-        if not (plan.faint[event] and clocks.memory[slot, ON] and begin < end):
+    for timer in range(len(clocks.memory)):
+        event, begin = clocks.settings[timer, EVENT], max(now, clocks.memory[timer, READY])
+        if not (plan.faint[event] and clocks.memory[timer, ON] and begin < end):
             continue
-        clock = focus(engine, clocks, schedule, row, slot, begin)
-        ratio = run(engine, clock, vm.RATIO) * frailty_of(clocks, plan, subject, replicate, slot)
+        clock = focus(engine, clocks, schedule, row, timer, begin)
+        ratio = run(engine, clock, vm.RATIO) * frailty_of(clocks, plan, subject, replicate, timer)
         total = integral(engine, clock, end - begin)
         share = weight * ratio * total
         if not share > 0:
@@ -77,22 +77,24 @@ def tally_faint(
             branch, key = plan.branch, mix(~plan.seed + uint64(path) * GOLDEN)
             branch[WEIGHT] += share
             if (
-                unit(mix(key + uint64(step * len(clocks.memory) + slot) * GOLDEN)) * branch[WEIGHT]
+                unit(mix(key + uint64(step * len(clocks.memory) + timer) * GOLDEN)) * branch[WEIGHT]
                 < share
             ):
-                branch[STEP], branch[WINNER], branch[MOMENT] = step, slot, time
+                branch[STEP], branch[WINNER], branch[MOMENT] = step, timer, time
 
 
 @inlined
 def measure_ahead(
     engine: Engine, clocks: Clocks, schedule: Schedule, plan: Plan, subject: int
 ) -> bool:
-    """Integrate each slot over the open rows, given no event, and tell whether that worked."""
+    """Integrate each timer over the open rows, given no event, and tell whether that worked."""
     valid, first_row = True, schedule.split[subject]
     for row in range(first_row, schedule.offsets[subject + 1]):
         load_row(engine, schedule.values, row)
-        for slot in range(len(clocks.memory)):
-            plan.forced[row - first_row, slot] = own = exposure(engine, clocks, schedule, row, slot)
+        for timer in range(len(clocks.memory)):
+            plan.forced[row - first_row, timer] = own = exposure(
+                engine, clocks, schedule, row, timer
+            )
             valid = valid and own >= 0
     return valid
 
@@ -101,9 +103,9 @@ def measure_ahead(
 def look_ahead(
     clocks: Clocks, plan: Plan, subject: int, replicate: int, k: int, ahead: np.ndarray
 ) -> None:
-    """Give for each slot the exposure of it and later slots in open row `k`, and of later rows."""
-    slots = len(clocks.memory)
-    ahead[slots] = plan.forced[k, slots]
-    for slot in range(slots - 1, -1, -1):
-        own = plan.forced[k, slot] * frailty_of(clocks, plan, subject, replicate, slot)
-        ahead[slot] = ahead[slot + 1] + min(own, 1e3)
+    """Give for each timer the exposure of it and later timers in open row `k`, and of later rows."""
+    timers = len(clocks.memory)
+    ahead[timers] = plan.forced[k, timers]
+    for timer in range(timers - 1, -1, -1):
+        own = plan.forced[k, timer] * frailty_of(clocks, plan, subject, replicate, timer)
+        ahead[timer] = ahead[timer + 1] + min(own, 1e3)

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from pymc_recurrent.clocks.entry_state import Entry
 from pymc_recurrent.data import EventData
-from pymc_recurrent.processes.columns import Columns, scalar_terms
-from pymc_recurrent.processes.entry_state import Entry
+from pymc_recurrent.graph.terms import terms_in
 from pymc_recurrent.processes.specification import Specification
+from pymc_recurrent.replay.columns import Columns, scalar_terms
 from pymc_recurrent.simulation.stepping import Schedule
-from pymc_recurrent.terms import terms_in
 
 
 def schedule_of(

@@ -6,20 +6,20 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from pymc_recurrent.clocks.rules import Setting
 from pymc_recurrent.data.cells import as_number, positions
 from pymc_recurrent.data.problems import show
+from pymc_recurrent.graph.machine import interpreter as vm
+from pymc_recurrent.graph.machine.callback import Callback
+from pymc_recurrent.graph.terms import Term, terms_in
 from pymc_recurrent.processes import Run
-from pymc_recurrent.processes.columns import scalar_terms
-from pymc_recurrent.processes.rules import Setting
 from pymc_recurrent.processes.specification import Specification
-from pymc_recurrent.simulation import interpreter as vm
+from pymc_recurrent.replay.columns import scalar_terms
 from pymc_recurrent.simulation import kernel, stepping
-from pymc_recurrent.simulation.callback import Callback
 from pymc_recurrent.simulation.kernel import Output, Plan
 from pymc_recurrent.simulation.program import Program
 from pymc_recurrent.simulation.stepping import Clocks
 from pymc_recurrent.simulation.timeline import Timeline
-from pymc_recurrent.terms import Term, terms_in
 
 _PROGRAMS: WeakKeyDictionary[Specification, dict[Any, Program]] = WeakKeyDictionary()
 
@@ -29,21 +29,21 @@ class Simulator:
 
     def __init__(self, timeline: Timeline) -> None:
         self.timeline, self.specification = timeline, timeline.specification
-        specification, wiring = self.specification, self.specification.wiring
+        specification, structure = self.specification, self.specification.structure
         self._terms = scalar_terms(terms_in(specification.expressions()))
-        self._reads = [set(scalar_terms(clock.terms)) for clock in wiring.clocks]
+        self._reads = [set(scalar_terms(clock.terms)) for clock in structure.clocks]
         self._positions: dict[tuple[Term, Any], float] = {}
-        repair = np.array([c.virtual_age.kind if c.virtual_age else 0 for c in wiring.clocks])
-        settings = [wiring.clock, wiring.event, wiring.scale, specification.exciting()]
-        settings += [repair[wiring.clock], specification.power[wiring.event]]
-        ruled = wiring.ruled
-        memory = np.zeros((len(wiring.clock), stepping.VALUES + ruled * len(self._terms)))
-        memory[:, stepping.DELAY] = wiring.delay
+        repair = np.array([c.virtual_age.kind if c.virtual_age else 0 for c in structure.clocks])
+        settings = [structure.clock, structure.event, structure.scale, specification.exciting()]
+        settings += [repair[structure.clock], specification.power[structure.event]]
+        ruled = structure.ruled
+        memory = np.zeros((len(structure.clock), stepping.VALUES + ruled * len(self._terms)))
+        memory[:, stepping.DELAY] = structure.delay
         self.clocks = Clocks(
             np.stack(settings, axis=1).astype(np.int64),
             memory,
-            wiring.runs.copy(),
-            wiring.target.astype(np.int64),
+            structure.runs.copy(),
+            structure.target.astype(np.int64),
             ruled,
         )
         self._callback = Callback(self._obey)
@@ -72,13 +72,13 @@ class Simulator:
         return out
 
     def exposures(self) -> np.ndarray:
-        """Integrate each slot's hazard, without frailty, over each observed row."""
+        """Integrate each timer's hazard, without frailty, over each observed row."""
         schedule = self.timeline.schedule
         out = np.zeros((len(schedule.start), len(self.clocks.memory)))
         self._call(stepping.measure, self._engine, self.clocks, schedule, out)
         if not (out >= 0).all():
-            row, slot = np.argwhere(~(out >= 0))[0]
-            self._refuse(self.timeline.data.rows.subject[row], slot, schedule.start[row])
+            row, timer = np.argwhere(~(out >= 0))[0]
+            self._refuse(self.timeline.data.rows.subject[row], timer, schedule.start[row])
         return out
 
     def run(self, plan: Plan, capacity: int = 0, grid: Any = (), group: Any = (0,)) -> Output:
@@ -103,17 +103,17 @@ class Simulator:
         )
         self._call(kernel.run_paths, engine, self.clocks, schedule, plan, out, *room)
         if out.report[kernel.SUBJECT] >= 0:
-            subject, slot, time = out.report[: kernel.TOTAL]
-            self._refuse(int(subject), int(slot), time)
+            subject, timer, time = out.report[: kernel.TOTAL]
+            self._refuse(int(subject), int(timer), time)
         total = int(out.report[kernel.TOTAL])
         return out._replace(time=out.time[:total], event=out.event[:total], path=out.path[:total])
 
-    def _refuse(self, subject: int, slot: int, time: float) -> None:
-        wiring = self.specification.wiring
+    def _refuse(self, subject: int, timer: int, time: float) -> None:
+        structure = self.specification.structure
         raise ValueError(
             f"Subject {show(self.timeline.data.subjects[subject])} has an invalid hazard of "
-            f"{wiring.events[wiring.event[slot]]!r} at time {time:g}: "
-            f"{wiring.clocks[wiring.clock[slot]].hazard} is negative or undefined there. Keep its "
+            f"{structure.events[structure.event[timer]]!r} at time {time:g}: "
+            f"{structure.clocks[structure.clock[timer]].hazard} is negative or undefined there. Keep its "
             "parameters in range for every history, with their priors, exp or pt.maximum, and "
             "check for missing covariates and indices past the end."
         )
@@ -123,14 +123,14 @@ class Simulator:
             function(*arguments)
 
     def _obey(self, command: int, index: int, time: float) -> int:
-        wiring = self.specification.wiring
+        structure = self.specification.structure
         if command == vm.FOREIGN:
             self._program.foreign[index](self._engine.registers)
             return 0
         if command == vm.BEGIN:
-            assert wiring.rules is not None
+            assert structure.rules is not None
             subject = self.timeline.data.subjects[index].item()
-            self._run = Run(wiring.rules, wiring.slots, subject, time, self._set_clock)
+            self._run = Run(structure.rules, structure.timers, subject, time, self._set_clock)
         elif command == vm.FIRE:
             self._run._fire(index, time)
         elif command == vm.SAVE:
@@ -139,15 +139,15 @@ class Simulator:
             self._run = self._saved._fork()
         return self._run._state_code()
 
-    def _set_clock(self, slot: int, setting: Setting | None) -> None:
-        memory = self.clocks.memory[slot]
+    def _set_clock(self, timer: int, setting: Setting | None) -> None:
+        memory = self.clocks.memory[timer]
         memory[stepping.ON] = setting is not None
         if setting:
-            memory[stepping.ZERO], memory[stepping.LIVE] = setting.zero, setting.live
-            if setting.renews and self.clocks.settings[slot, stepping.REPAIR]:
+            memory[stepping.ZERO], memory[stepping.READY] = setting.zero, setting.ready
+            if setting.renews and self.clocks.settings[timer, stepping.REPAIR]:
                 memory[stepping.CARRIED] = 0
             for i, term in enumerate(self._terms):
-                reads = term in self._reads[self.specification.wiring.clock[slot]]
+                reads = term in self._reads[self.specification.structure.clock[timer]]
                 memory[stepping.VALUES + i] = (
                     self._value(term, setting.values.get(term.label)) if reads else np.nan
                 )

@@ -6,20 +6,20 @@ from typing import Any, Self
 
 import numpy as np
 
+from pymc_recurrent.clocks.entry_state import Entry
+from pymc_recurrent.clocks.states import walk_states
 from pymc_recurrent.data import EventData
 from pymc_recurrent.data.problems import Problems
 from pymc_recurrent.data.rows import NO_EVENT, Rows, changes
-from pymc_recurrent.processes.columns import Columns, scalar_terms
-from pymc_recurrent.processes.derived import refuse_replaying_history
-from pymc_recurrent.processes.entry import entry_of
-from pymc_recurrent.processes.entry_state import Entry
-from pymc_recurrent.processes.replay import replay
+from pymc_recurrent.graph.terms import Term, terms_in
 from pymc_recurrent.processes.specification import Specification
-from pymc_recurrent.processes.states import walk_states
+from pymc_recurrent.replay.columns import Columns, scalar_terms
+from pymc_recurrent.replay.derived import refuse_replaying_history
+from pymc_recurrent.replay.entry import entry_of
+from pymc_recurrent.replay.replay import replay
 from pymc_recurrent.simulation.follow_up import planned_ends
 from pymc_recurrent.simulation.schedule import schedule_of
 from pymc_recurrent.simulation.stepping import Schedule
-from pymc_recurrent.terms import Term, terms_in
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,7 @@ class Timeline:
 
     @classmethod
     def _of(cls, specification: Specification, data: EventData, rows: Rows, entry: Entry) -> Self:
-        data = replace(data, events=specification.wiring.events, rows=rows)
+        data = replace(data, events=specification.structure.events, rows=rows)
         return cls(specification, data, entry, rows.first)
 
     @classmethod
@@ -91,7 +91,7 @@ class Timeline:
             index_event=np.where(keeps_index, data.enrolment.index_event, ""),
             prior_events={},
         )
-        data = replace(data, rows=rows, states=specification.wiring.states, enrolment=enrolment)
+        data = replace(data, rows=rows, states=specification.structure.states, enrolment=enrolment)
         entry = entry_of(specification, data)
         entry = entry._replace(has_past=entry.has_past & False, brings=entry.brings & False)
         return cls._of(specification, data, rows, entry)
@@ -149,7 +149,7 @@ class Timeline:
     @cached_property
     def state(self) -> np.ndarray:
         """Each subject's state when its open rows begin, unless rules decide it."""
-        rows, target = self.data.rows, self.specification.wiring.target
+        rows, target = self.data.rows, self.specification.structure.target
         return walk_states(rows.offsets, rows.event, target, self.entry.state)[1]
 
     def open_part(self) -> Self:
@@ -198,12 +198,12 @@ class Timeline:
 
     def _check_covariates(self) -> None:
         """Refuse a missing value in an open row, if a clock that can still run would read it."""
-        wiring, rows = self.specification.wiring, self.open_rows
+        structure, rows = self.specification.structure, self.open_rows
         columns, problems = Columns(self.specification, self.data), Problems(self.data.subjects)
         for term, lacking in self._lacking().items():
             if lacking[rows].any():
-                reads = np.array([term in scalar_terms(clock.terms) for clock in wiring.clocks])
-                needed = (wiring.can_run() & reads[wiring.clock]).any(1)[self.state]
+                reads = np.array([term in scalar_terms(clock.terms) for clock in structure.clocks])
+                needed = (structure.can_run() & reads[structure.clock]).any(1)[self.state]
                 own = rows[needed[self.data.rows.subject[rows]]]
                 columns.check(term, columns[term][own], own, problems)
         problems.raise_if_any()

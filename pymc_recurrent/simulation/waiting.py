@@ -7,13 +7,7 @@ import math
 
 import numpy as np
 
-from pymc_recurrent.ops.quadrature import (
-    NARROWEST,
-    NESTED,
-    SINGULAR,
-    highest_coefficients,
-)
-from pymc_recurrent.simulation.interpreter import (
+from pymc_recurrent.graph.machine.interpreter import (
     AGE,
     EXPOSURE,
     GUESS,
@@ -28,6 +22,12 @@ from pymc_recurrent.simulation.interpreter import (
     has,
     inlined,
     run,
+)
+from pymc_recurrent.kernels.quadrature_rules import (
+    NARROWEST,
+    NESTED,
+    SINGULAR,
+    highest_coefficients,
 )
 
 PANEL_TOLERANCE = 1e-7

@@ -1,0 +1,1 @@
+"""Frailty laws: one to a file, on the interface of `Frailty`."""

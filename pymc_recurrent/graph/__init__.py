@@ -1,0 +1,1 @@
+"""Work on PyTensor graphs: terms, expressions, lifting and the register machine."""

@@ -1,0 +1,1 @@
+"""A register machine, which evaluates scalar expressions inside compiled code."""

@@ -1,0 +1,1 @@
+"""Plain numba code: how it is compiled and cached, and the loops that use SIMD."""

@@ -1,0 +1,1 @@
+"""What a clock remembers of earlier events: one kind to a file."""

@@ -1,0 +1,71 @@
+"""The hazard that earlier events leave behind."""
+
+from typing import Self
+
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+
+from pymc_recurrent.graph.expressions import Expression, log_of
+from pymc_recurrent.graph.terms import LEVEL
+from pymc_recurrent.hazards.base import Hazard, Span
+from pymc_recurrent.hazards.gompertz import exponential_wait
+from pymc_recurrent.ops.special import exprel
+
+
+class Excitation(Hazard):
+    """The sum of jump * exp(-decay * u) over earlier events, u ago.
+
+    Its age is the time since the latest such event, whatever the clock's time scale.
+
+    Parameters
+    ----------
+    jump : scalar expression
+        Its current value applies to all earlier events.
+    decay : scalar expression
+        It may differ between subjects, but must be constant within each.
+    by : str, optional
+        The exciting event. By default, the clock's own.
+    at_entry : scalar expression, optional
+        For a subject who may have had such events before it entered: the sum of exp(-decay * u)
+        over them, at entry. 0 ignores them.
+
+    Examples
+    --------
+    >>> aftershock = pr.Clock("small", pr.Excitation(0.8, 2.0, by="large"))
+    """
+
+    non_negative = ("jump", "decay", "at_entry")
+    regular_at_zero = True
+
+    def __init__(
+        self,
+        jump: Expression,
+        decay: Expression,
+        by: str | None = None,
+        at_entry: Expression | None = None,
+    ) -> None:
+        given = {"jump": jump, "decay": decay} | (
+            {} if at_entry is None else {"at_entry": at_entry}
+        )
+        super().__init__(**dict(zip(given, self._read(0, **given), strict=True)))
+        self.by = None if by is None else str(by)
+        if by is not None:
+            self._spelling = f"{self._spelling[:-1]}, by={by!r})"
+
+    def _hazard(self, age: TensorVariable) -> TensorVariable:
+        return self["jump"] * LEVEL.variable() * pt.exp(-self["decay"] * age)
+
+    def log_hazard(self, age: TensorVariable) -> TensorVariable:
+        return log_of(self["jump"] * LEVEL.variable()) - self["decay"] * age
+
+    def integral(self, span: Span) -> TensorVariable:
+        initial = (
+            self["jump"] * LEVEL.variable() if span.fresh is True else self._hazard(span.start)
+        )
+        return initial * span.width * exprel(-self["decay"] * span.width)
+
+    def wait(self, age: TensorVariable, exposure: TensorVariable) -> TensorVariable:
+        return exponential_wait(self._hazard(age), -self["decay"], exposure)
+
+    def stretched(self, log_ratio: TensorVariable) -> Self:
+        return self._with(**{name: self[name] * pt.exp(-log_ratio) for name in ("jump", "decay")})

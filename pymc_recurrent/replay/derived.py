@@ -1,0 +1,67 @@
+"""Recognise covariates that were computed from the events themselves."""
+
+import numpy as np
+
+from pymc_recurrent.data import DataError, EventData
+from pymc_recurrent.data.problems import show
+from pymc_recurrent.data.rows import NO_EVENT, changes
+from pymc_recurrent.graph.terms import Term, terms_in
+from pymc_recurrent.processes.specification import Specification
+from pymc_recurrent.replay.columns import Columns, scalar_terms
+
+EVIDENCE = 10
+"""A pattern must hold at this many events, and everywhere else, to be more than chance."""
+
+
+def _read(specification: Specification, data: EventData) -> dict[Term, np.ndarray]:
+    """Give the table's own columns that the process reads. Measurements have their own times."""
+    columns, covariates = Columns(specification, data), data.covariates
+    return {
+        term: np.nan_to_num(columns[term], nan=np.inf)
+        for term in scalar_terms(terms_in(specification.expressions()))
+        if not columns.left_to_rules(term)
+        and covariates.header(term.label) not in covariates.measured
+    }
+
+
+def refuse_outcomes(specification: Specification, data: EventData) -> None:
+    """Refuse a covariate that gives away how its row ends."""
+    rows, happened = data.rows, data.rows.event != NO_EVENT
+    if happened.sum() < EVIDENCE:
+        return
+    outcomes = {
+        "the length of its own row": lambda: rows.stop - rows.start,
+        "the time at which its row stops": lambda: rows.stop,
+        "the subject's total number of events": lambda: np.bincount(rows.subject, happened)[
+            rows.subject
+        ],
+    }
+    read = {term: x for term, x in _read(specification, data).items() if term.kind == "col"}
+    for what, outcome in outcomes.items() if read else ():
+        values = outcome()
+        for term, own in read.items():
+            # The first rows settle it for nearly every column, which spares a pass over the rest.
+            equal = all(np.allclose(own[:k], values[:k], 1e-12, 0) for k in (100, None))
+            if equal and len(np.unique(own[happened])) > 2:
+                raise DataError(
+                    f"The covariate {term.label!r} is {what}, which is not known until afterwards. "
+                    "Leave it out. For the past, use pr.count(), pr.last_gap() or pr.last_time()."
+                )
+
+
+def refuse_replaying_history(specification: Specification, data: EventData) -> None:
+    """Refuse to put new events beside a covariate that changes only at the observed ones."""
+    rows = data.rows
+    follows, after_event = ~changes(rows.subject), np.roll(rows.event != NO_EVENT, 1)
+    if (follows & after_event).sum() < EVIDENCE:
+        return
+    for term, values in _read(specification, data).items():
+        changed = follows & changes(values)
+        if changed.sum() >= EVIDENCE and after_event[changed].all():
+            raise DataError(
+                f"Subject {show(data.subjects[rows.subject[changed.argmax()]])} and all others "
+                f"change their {term.label!r} only at an event, so it cannot be carried over to "
+                "other events. Write it with pr.count(), pr.last_time(), pr.last_gap() or rules. "
+                "If its values would be the same whatever happened, add them with "
+                "with_measurements(), or set one with assign()."
+            )
