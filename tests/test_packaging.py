@@ -91,6 +91,22 @@ def test_a_cached_function_follows_its_calls_and_constants_into_other_files(tmp_
 
 
 @pytest.mark.slow
+def test_a_cache_that_names_a_type_which_has_moved_is_ignored(tmp_path):
+    package = tmp_path / "pymc_recurrent"
+    package.mkdir()
+    shutil.copy(PACKAGE / "kernels" / "caching.py", package)
+    (package / "__init__.py").write_text("from pymc_recurrent import caching")
+    (package / "first.py").write_text("import numba\n@numba.njit(cache=True)\ndef f(p): return p.x")
+    for module in ("old", "new"):
+        (package / f"{module}.py").write_text(
+            "from typing import NamedTuple\nclass Point(NamedTuple):\n    x: int"
+        )
+        code = f"from pymc_recurrent import first, {module}; print(first.f({module}.Point(3)))"
+        assert python(tmp_path, code) == ["3"]
+        (package / f"{module}.py").unlink()
+
+
+@pytest.mark.slow
 def test_import_needs_no_writable_folder_of_numba(tmp_path):
     package = tmp_path / "pymc_recurrent"
     shutil.copytree(PACKAGE, package, ignore=shutil.ignore_patterns("__pycache__"))

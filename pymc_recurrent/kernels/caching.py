@@ -120,8 +120,21 @@ class _Storage(caching.CompileResultCacheImpl):
     _locator_classes = (*caching.CacheImpl._locator_classes, _BesidePyTensor)
 
 
+class _Index(caching.IndexDataCacheFile):
+    def _load_index(self) -> dict[Any, str]:
+        # An index outlives an upgrade, and may name argument types that have since moved.
+        try:
+            return super()._load_index()
+        except (ImportError, AttributeError):
+            return {}
+
+
 class _Cache(caching.FunctionCache):
     _impl_class = _Storage
+
+    def __init__(self, function: FunctionType) -> None:
+        super().__init__(function)
+        self._cache_file.__class__ = _Index
 
     def _index_key(self, *arguments: Any) -> Any:
         return *super()._index_key(*arguments), source_key(self._py_func)
