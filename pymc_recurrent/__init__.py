@@ -6,8 +6,18 @@ from importlib.metadata import version
 from pymc_recurrent.kernels import caching  # noqa: F401
 
 # isort: split
+from pymc_recurrent.clocks import Clock, Rules, RulesError, Run
 from pymc_recurrent.data import DataError, EventData, load_data
-from pymc_recurrent.distribution import RecurrentPath, as_data, as_value, counts, paths
+from pymc_recurrent.distribution import (
+    RecurrentPath,
+    as_data,
+    as_value,
+    counts,
+    path_loglikelihood,
+    paths,
+)
+from pymc_recurrent.distribution.simulate import simulate
+from pymc_recurrent.frailty import Frailty, GammaFrailty, LogNormalFrailty
 from pymc_recurrent.graph.terms import col, cols, count, index, last_gap, last_time, time
 from pymc_recurrent.hazards import (
     Custom,
@@ -24,7 +34,8 @@ from pymc_recurrent.hazards import (
     flat_weights,
     spline_knots,
 )
-from pymc_recurrent.likelihood import path_loglikelihood, spells
+from pymc_recurrent.likelihood import spells
+from pymc_recurrent.memory import VirtualAge
 from pymc_recurrent.memory.excitation import Excitation
 from pymc_recurrent.nonparametric import aalen_johansen, nelson_aalen
 from pymc_recurrent.plots import (
@@ -46,22 +57,13 @@ from pymc_recurrent.posterior import (
 )
 from pymc_recurrent.processes import (
     CalendarTime,
-    Clock,
     ClockSystem,
     CountDependent,
-    Frailty,
-    GammaFrailty,
     GapTime,
     Hawkes,
-    LogNormalFrailty,
     MultiState,
     Process,
-    Rules,
-    RulesError,
-    Run,
-    VirtualAge,
 )
-from pymc_recurrent.simulation import simulate
 
 __version__ = version("pymc_recurrent")
 

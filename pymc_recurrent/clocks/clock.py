@@ -1,11 +1,14 @@
 """A clock: one way in which an event can happen."""
 
+import copy
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from pytensor.graph import Variable
+from pytensor.tensor import TensorVariable
 
+from pymc_recurrent.data.names import as_names
 from pymc_recurrent.data.problems import suggestion
 from pymc_recurrent.graph.expressions import (
     Expression,
@@ -14,50 +17,18 @@ from pymc_recurrent.graph.expressions import (
     describe,
     is_zero,
 )
-from pymc_recurrent.graph.terms import ROW_KINDS, TIME, Term, terms_in
+from pymc_recurrent.graph.terms import TIME, Term, terms_in
 from pymc_recurrent.hazards import Hazard, as_hazard
-from pymc_recurrent.memory.excitation import Excitation
+from pymc_recurrent.hazards.base import Stretched
+from pymc_recurrent.memory import Memory
 
 TIME_SCALES = ("enabled", "gap", "calendar", "accumulated")
 
 
-def as_names(names: Any) -> tuple[str, ...]:
-    """Read one name of an event or a state, or several."""
-    several = isinstance(names, Iterable) and not isinstance(names, str)
-    return tuple(str(name).strip() for name in (names if several else [names]))
-
-
-class VirtualAge(Parameterised):
-    """Kijima's imperfect repair, as a clock's `time_scale`.
-
-    The clock's age is V plus its running time x since it last fired. V is 0 when new.
-
-    Parameters
-    ----------
-    q : scalar expression
-        How much age a repair leaves: 0 is as good as new, 1 as bad as old, and above 1 worse.
-        It is evaluated just before the event.
-    kind : {1, 2}
-        An event makes V into V + q x (kind 1) or q (V + x) (kind 2).
-    at_entry : scalar expression, optional
-        V for a subject who may have had repairs before it entered. Kind 1 can do without it where
-        the clock always runs: V is then q times ``last_event``.
-
-    Examples
-    --------
-    >>> clock = pr.Clock("failure", pr.Weibull(2, 100), time_scale=pr.VirtualAge(0.3))
-    """
-
-    def __init__(self, q: Expression, kind: int = 1, at_entry: Expression | None = None) -> None:
-        if kind not in (1, 2):
-            raise ValueError(f"kind is 1 or 2, not {kind!r}.")
-        self.parameters, self.kind = {"q": as_parameter(q, "VirtualAge's q")}, kind
-        if at_entry is not None:
-            self.parameters["at_entry"] = as_parameter(at_entry, "VirtualAge's at_entry")
-
-    def __repr__(self) -> str:
-        given = f", at_entry={describe(self['at_entry'])}" if "at_entry" in self.parameters else ""
-        return f"VirtualAge({describe(self['q'])}, kind={self.kind}{given})"
+def _memory_in(hazard: Hazard) -> Memory | None:
+    if isinstance(hazard, Stretched):
+        return _memory_in(hazard.base)
+    return hazard if isinstance(hazard, Memory) else None
 
 
 class Clock(Parameterised):
@@ -104,7 +75,7 @@ class Clock(Parameterised):
         hazard: Any,
         source: str | Iterable[str] | None = None,
         target: str | None = None,
-        time_scale: str | VirtualAge = "enabled",
+        time_scale: str | Memory = "enabled",
         log_hr: Expression = 0,
         log_time_ratio: Expression = 0,
         delay: float = 0,
@@ -113,7 +84,7 @@ class Clock(Parameterised):
             raise TypeError(
                 f"A Clock takes the event's name first, then its hazard, not {event!r}."
             )
-        if not isinstance(time_scale, VirtualAge) and time_scale not in TIME_SCALES:
+        if not isinstance(time_scale, Memory) and time_scale not in TIME_SCALES:
             raise ValueError(
                 f"Unknown time_scale {time_scale!r}. {suggestion(time_scale, TIME_SCALES)}"
             )
@@ -140,14 +111,10 @@ class Clock(Parameterised):
         if not is_zero(ratio):
             shown, self.hazard = repr(self.hazard), self.hazard.stretched(ratio)
             self.hazard._spelling = shown
-        decay = terms_in([self.hazard["decay"]]) if isinstance(self.hazard, Excitation) else []
-        if changing := [term for term in decay if term.kind not in ROW_KINDS]:
-            raise ValueError(
-                f"An Excitation's decay must stay constant, so it cannot use {changing[0]}."
-            )
-        at_entry = [] if self.at_entry is None else terms_in([self.at_entry])
-        if changing := [term for term in at_entry if term.kind not in ROW_KINDS]:
-            raise ValueError(f"at_entry is fixed for each subject, so it cannot use {changing[0]}.")
+        if self.memory:
+            self.memory.check()
+        if self.hazard_remembers and isinstance(time_scale, Memory) and not self.keeps_time:
+            raise ValueError(f"A clock has one memory, but this has {hazard!r} and {time_scale!r}.")
 
     @property
     def terms(self) -> list[Term]:
@@ -158,31 +125,54 @@ class Clock(Parameterised):
         return terms_in(self.expressions())
 
     @property
-    def virtual_age(self) -> VirtualAge | None:
-        """Its imperfect repair, if it has any.
+    def memory(self) -> Memory | None:
+        """What it remembers of earlier events: its hazard or its time scale, if either does.
 
         :meta private:
         """
-        if isinstance(self.time_scale, VirtualAge) and not isinstance(self.hazard, Excitation):
-            return self.time_scale
-        return None
+        in_scale = self.time_scale if isinstance(self.time_scale, Memory) else None
+        return _memory_in(self.hazard) or in_scale
 
     @property
-    def excitation(self) -> Excitation | None:
-        """Its hazard, if earlier events drive that.
+    def hazard_remembers(self) -> bool:
+        """Its hazard reads the memory.
 
         :meta private:
         """
-        return self.hazard if isinstance(self.hazard, Excitation) else None
+        return _memory_in(self.hazard) is not None
 
     @property
-    def at_entry(self) -> Variable | None:
-        """The virtual age or the excitation that a subject with a past brings, if it was given.
+    def has_added_age(self) -> bool:
+        """The memory's reading is added to its age.
 
         :meta private:
         """
-        memory = self.excitation or self.virtual_age
-        return None if memory is None else memory.parameters.get("at_entry")
+        return self.memory is self.time_scale
+
+    @property
+    def keeps_time(self) -> bool:
+        """Its age is the time since the memory's latest update, whatever its time scale.
+
+        :meta private:
+        """
+        return self.memory is not None and self.memory.keeps_time
+
+    @property
+    def reads_time_scale(self) -> bool:
+        """Its hazard depends on the age that its time scale gives.
+
+        :meta private:
+        """
+        return not self.keeps_time and (self.hazard_remembers or not self.hazard.ageless)
+
+    def checked(self) -> tuple[Self, TensorVariable]:
+        """Give a copy whose hazard's parameters are always in range, and whether the real ones are.
+
+        :meta private:
+        """
+        clock = copy.copy(self)
+        clock.hazard, valid = self.hazard.checked()
+        return clock, valid
 
     @property
     def needs_quadrature(self) -> bool:

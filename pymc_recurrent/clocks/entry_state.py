@@ -21,10 +21,10 @@ class Entry(NamedTuple):
         Events may have happened before entry.
     from_zero : ndarray of bool
         By timer: it has run since time 0, and not since `origin`.
-    repaired : ndarray of bool
-        By timer: its virtual age is q times `origin`.
     brings : ndarray of bool
-        By timer: its ``at_entry`` applies.
+        By timer: its memory starts from ``at_entry``.
+    updated : ndarray of bool
+        By timer: its memory then takes one update, for the event at `origin`.
     """
 
     state: np.ndarray
@@ -33,9 +33,9 @@ class Entry(NamedTuple):
     index_event: np.ndarray
     has_past: np.ndarray
     from_zero: np.ndarray
-    repaired: np.ndarray
     brings: np.ndarray
+    updated: np.ndarray
 
     def since(self, timer: int) -> np.ndarray:
-        """Give when each subject's clock in a timer last restarted."""
+        """Give when each subject's timer last restarted."""
         return np.where(self.from_zero[:, timer], 0.0, self.origin)

@@ -56,7 +56,7 @@ class Rules:
 class Setting(NamedTuple):
     """A running clock: when its age is 0, when its dead time ends, and what its hazard reads.
 
-    It `renews` if its age was given, which replaces any virtual age.
+    It `renews` if its age was given, which discards any age that a memory had added.
     """
 
     zero: float

@@ -1,57 +1,29 @@
-"""A process's structure as arrays, which the replay and the simulator both follow."""
+"""The interface behind which a graph of states and a user's rules both stand."""
 
-from dataclasses import dataclass, field
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar, Self
 
-import numba
 import numpy as np
-from scipy.sparse.csgraph import shortest_path
 
 from pymc_recurrent.clocks.clock import Clock
-from pymc_recurrent.clocks.rules import Rules
-from pymc_recurrent.data.cells import name_key
+from pymc_recurrent.clocks.course import Periods, Walk
+from pymc_recurrent.clocks.entry_state import Entry
+from pymc_recurrent.clocks.past import Past
+from pymc_recurrent.clocks.time_scales import is_ready, scale_of
+from pymc_recurrent.data import EventData
+from pymc_recurrent.data.names import find
+from pymc_recurrent.data.problems import Problems, listing, suggestion
+from pymc_recurrent.data.rows import NO_EVENT
 from pymc_recurrent.data.table import UNNAMED_EVENT
 
-ENABLED, GAP, CALENDAR, ACCUMULATED = range(4)
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Structure(ABC):
+    """A process's events, states and clocks, and what decides which clocks run.
 
-def scale_of(clock: Clock, true_ages: bool = False) -> int:
-    """Say how a clock restarts. One whose hazard ignores its own age need never do so."""
-    ignores_age = clock.excitation or (clock.hazard.ageless and not true_ages)
-    if ignores_age and not clock.delay:
-        return CALENDAR
-    scales = {"enabled": ENABLED, "gap": GAP, "calendar": CALENDAR}
-    return scales.get(str(clock.time_scale), ACCUMULATED)
-
-
-@numba.njit(cache=True, inline="always")
-def first_ready(scale: int, delay: float, origin: float) -> float:
-    """Give the time from which a clock can first fire. Off calendar time, its age is 0 then."""
-    return -np.inf if scale == CALENDAR and delay == 0 else origin + delay
-
-
-@numba.njit(cache=True, inline="always")
-def next_ready(
-    scale: int, delay: float, was_on: bool, fired: bool, ready: float, before: float, now: float
-) -> float:
-    """Update that time for an event at `now`, where the previous event was at `before`."""
-    if fired or scale == GAP:
-        return now + delay
-    if was_on:
-        return ready
-    return now + (ready - before if scale == ACCUMULATED else delay)
-
-
-def find(names: Any, among: Any) -> np.ndarray:
-    """Match names of events or states, whatever their case and spacing. -1 where absent."""
-    position = {name_key(name): i for i, name in enumerate(among)}
-    return np.array([position.get(name_key(name), -1) for name in names], np.int32)
-
-
-@dataclass(frozen=True, eq=False)
-class Structure:
-    """Which clocks run when. A timer is one running copy of a clock: under rules, a name.
+    A timer is one running copy of a clock. Under rules, many timers can share one clock.
 
     Attributes
     ----------
@@ -60,15 +32,6 @@ class Structure:
     clocks : tuple of Clock
     clock, event : ndarray of int
         For each timer.
-    runs : ndarray of bool
-        By state and timer. Under rules it is not used.
-    target : ndarray of int
-        By state and event: the next state, or -1 if the event cannot happen.
-    initial : int
-        The first state, or -1 if the data must give it.
-    rules : Rules, optional
-    timers : dict
-        The timer of each name that the rules use.
     takes_any_name : bool
         Its one event was to be named by data that had none.
     true_ages : bool
@@ -80,49 +43,52 @@ class Structure:
     clocks: tuple[Clock, ...]
     clock: np.ndarray
     event: np.ndarray
-    runs: np.ndarray
-    target: np.ndarray
-    initial: int = 0
-    rules: Rules | None = None
-    timers: dict[Any, int] = field(default_factory=dict)
     takes_any_name: bool = False
     true_ages: bool = False
 
+    passes_values: ClassVar[bool] = False
+    """It can give each timer its own values of `col` and `index`."""
+    reads_origin: ClassVar[bool] = False
+    """It needs each subject's ``last_event``, whatever the clocks are."""
+
     @property
-    def ruled(self) -> bool:
-        """Rules run the clocks. A user's `Rules` may define its own truth value, so ask this."""
-        return self.rules is not None
+    def n_states(self) -> int:
+        """How many states there are, counting an unnamed one."""
+        return max(len(self.states), 1)
+
+    def by_timer(self, by_clock: Any) -> np.ndarray:
+        """Give each timer its clock's value."""
+        return np.array(list(by_clock))[self.clock]
 
     @cached_property
     def scale(self) -> np.ndarray:
         """How each timer restarts."""
-        return np.array([scale_of(clock, self.true_ages) for clock in self.clocks])[self.clock]
+        return self.by_timer(scale_of(clock, self.true_ages) for clock in self.clocks)
 
     @property
     def delay(self) -> np.ndarray:
         """Each timer's dead time."""
-        return np.array([clock.delay for clock in self.clocks])[self.clock]
+        return self.by_timer(clock.delay for clock in self.clocks)
 
-    @property
-    def absorbing(self) -> np.ndarray:
-        """Mark the states in which nothing can happen."""
-        return (self.target < 0).all(1)
+    @cached_property
+    def trigger(self) -> np.ndarray:
+        """The event that updates each timer's memory, if that keeps time, or else -1."""
+        events = np.full(len(self.clock), NO_EVENT)
+        for i, clock in enumerate(self.clocks):
+            if clock.memory and clock.keeps_time:
+                own, by = self.clock == i, clock.memory.by
+                events[own] = self.event[own] if by is None else self.event_named(by)
+        return events
 
-    def reachable(self, allowed: Any = True) -> np.ndarray:
-        """Mark, for each state, itself and those that the `allowed` events can lead to."""
-        source, event = np.nonzero((self.target >= 0) & allowed)
-        moves = np.zeros((len(self.target),) * 2)
-        moves[source, self.target[source, event]] = 1
-        return np.isfinite(shortest_path(moves))
-
-    def can_run(self) -> np.ndarray:
-        """Mark, by state, the timers that run in it or can run later."""
-        return self.reachable() @ self.runs
-
-    def irreversible(self) -> np.ndarray:
-        """Mark, by state and timer, the moves after which the subject cannot return."""
-        here = np.arange(len(self.target))[:, None]
-        return self.runs & ~self.reachable()[self.target[:, self.event], here]
+    def event_named(self, name: str) -> int:
+        """Find the event that `count` or a memory names."""
+        (event,) = find([name], self.events)
+        if event < 0:
+            raise ValueError(
+                f"The process refers to the event {name!r}, which no clock produces. "
+                + suggestion(name, self.events)
+            )
+        return int(event)
 
     def match_events(self, names: tuple[str, ...]) -> np.ndarray:
         """Find the data's events among these. Events marked only as true match a sole one."""
@@ -132,3 +98,104 @@ class Structure:
         if names == (UNNAMED_EVENT,) and found[0] < 0:
             return find(["1"], self.events) if len(self.events) > 1 else np.zeros(1, np.int32)
         return found
+
+    # What is known before any data are seen. Where it cannot be known, the answer is the safe one.
+
+    @abstractmethod
+    def can_run(self) -> np.ndarray:
+        """Mark, by state, the timers that may run in it or later."""
+
+    @abstractmethod
+    def may_end(self) -> bool:
+        """Tell whether a path may come to an end."""
+
+    @abstractmethod
+    def ends_path(self) -> np.ndarray:
+        """Mark, by state, the events that are certain to end the path."""
+
+    @abstractmethod
+    def final_events(self) -> np.ndarray:
+        """Mark the events that are certain to end the path, in whatever state they happen."""
+
+    @abstractmethod
+    def leads_on(self) -> np.ndarray:
+        """Mark the events that may lead to another state, in which more can happen."""
+
+    @abstractmethod
+    def recurring_events(self) -> np.ndarray:
+        """List the events that may happen more than once."""
+
+    @abstractmethod
+    def irreversible(self) -> np.ndarray:
+        """Mark, by state and timer, the moves from which there is no way back, or refuse."""
+
+    def with_runs(self, runs: np.ndarray) -> Self:
+        """Run the timers marked for each state instead. Only a graph can, as for `irreversible`."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def past(self, state: int, allowed: np.ndarray, latest: int) -> Past:
+        """Trace the way to a state by the `allowed` events, ending in `latest` unless it is -1."""
+
+    @abstractmethod
+    def step_cost(self, by_timer: np.ndarray) -> float:
+        """Give the most work that one simulated event takes, from that of each timer."""
+
+    # How it reads data. `event` is each row's position among its own events.
+
+    @abstractmethod
+    def index_events(self, data: EventData) -> np.ndarray:
+        """Give the event at each subject's entry, or -1."""
+
+    @abstractmethod
+    def recorded_states(self, data: EventData) -> np.ndarray | None:
+        """Give the state that the data record in each row, if it reads them."""
+
+    @abstractmethod
+    def first_states(self, data: EventData) -> np.ndarray:
+        """Give each subject's state at entry."""
+
+    @abstractmethod
+    def states_at(self, data: EventData, time: float, is_cohort: bool) -> np.ndarray:
+        """Give the state in which each subject starts a curve at `time`, or refuse.
+
+        With `is_cohort`, the subjects are those of the fit and are not told apart.
+        """
+
+    @abstractmethod
+    def walk(self, data: EventData, entry: Entry, event: np.ndarray) -> Walk:
+        """Follow possible paths through their states. This alone decides that a path has ended."""
+
+    @abstractmethod
+    def follow(self, data: EventData, entry: Entry, event: np.ndarray) -> tuple[Walk, Periods]:
+        """Also find when each timer ran, and refuse paths that cannot happen."""
+
+    @abstractmethod
+    def destinations(self, source: np.ndarray, event: np.ndarray, target: np.ndarray) -> np.ndarray:
+        """Give the share of each state's events that lead to each state, given some such moves."""
+
+    def _note_idle_clocks(
+        self,
+        data: EventData,
+        event: np.ndarray,
+        periods: Periods,
+        where: np.ndarray,
+        problems: Problems,
+        remedy: str,
+    ) -> None:
+        """Note the rows that end in an event whose clock could not fire then."""
+
+        def describe(row: int) -> str:
+            time, names = data.rows.stop[row], np.array(self.events)[self.event[periods.timer]]
+            on = (periods.first <= row) & (row <= periods.last)
+            own = on & (self.event[periods.timer] == event[row])
+            why = f"in its dead time until {periods.ready[own].min()}" if own.any() else "off"
+            running = listing(np.unique(names[on & is_ready(time, periods.ready)])) or "none"
+            return (
+                f"has event {self.events[event[row]]!r} at time {time}, when its clock is {why}. "
+                f"Clocks running then: {running}"
+            )
+
+        problems.add(
+            "event from a clock that is not running", where, data.rows.subject, describe, remedy
+        )

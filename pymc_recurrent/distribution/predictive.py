@@ -6,7 +6,7 @@ import xarray as xr
 
 from pymc_recurrent.data.cells import read_labels
 from pymc_recurrent.data.problems import listing
-from pymc_recurrent.distribution import layout
+from pymc_recurrent.observation import path_v1
 
 GROUPS = ("posterior_predictive", "predictions", "prior_predictive", "prior", "observed_data")
 
@@ -27,7 +27,7 @@ def _stored(idata: xr.DataTree, var_name: str | None) -> dict[str, dict[str, xr.
 
 
 def _events(values: xr.DataArray) -> tuple[str, ...]:
-    return layout.events_in(values[values.dims[-1]].to_numpy())
+    return path_v1.events_in(values[values.dims[-1]].to_numpy())
 
 
 def counts(idata: xr.DataTree, var_name: str | None = None) -> xr.DataTree:
@@ -112,13 +112,13 @@ def paths(
     (values,) = stored.values()
     events, (*samples, subject, _), array = _events(values), values.dims, values.to_numpy()
     if (np.diff(read_labels(pd.Series(values[subject].to_numpy()))[0]) <= 0).any():
-        raise ValueError(layout.NOT_WHOLE)
-    if lost := np.size(kept := layout.has_times(array, len(events))) - kept.sum():
+        raise ValueError(path_v1.NOT_WHOLE)
+    if lost := np.size(kept := path_v1.has_times(array, len(events))) - kept.sum():
         raise ValueError(
             f"{lost} of {kept.size} draws had more events than max_events, so their times were "
             "not kept. Read their counts with pr.counts, or raise RecurrentPath's max_events."
         )
-    draws = [layout.unpack(value, len(events)) for value in array.reshape(-1, *array.shape[-2:])]
+    draws = [path_v1.unpack(value, len(events)) for value in array.reshape(-1, *array.shape[-2:])]
     who, event, time = map(np.concatenate, zip(*draws, strict=True))
     draw = np.repeat(np.arange(len(draws)), [len(own[0]) for own in draws])
     places = np.unravel_index(draw, array.shape[:-2]) if samples else ()

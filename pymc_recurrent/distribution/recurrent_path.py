@@ -16,13 +16,11 @@ from pytensor.graph import Apply, Constant, Variable
 from pytensor.tensor import TensorVariable
 
 from pymc_recurrent.data import EventData
-from pymc_recurrent.distribution import layout
 from pymc_recurrent.distribution.law import PathLaw
 from pymc_recurrent.distribution.simulate_op import simulated
-from pymc_recurrent.likelihood.path import at
+from pymc_recurrent.observation import observe
 from pymc_recurrent.processes import Process
 from pymc_recurrent.processes.specification import specify
-from pymc_recurrent.replay.entry import entry_of
 
 
 class PathRV(SymbolicRandomVariable):
@@ -91,7 +89,7 @@ class RecurrentPath(Distribution):
         law, value = path.owner.op.law, None
         if observed is not None:
             # Built now, so that impossible data fail on this line.
-            _ = law.own_loglikelihood
+            _ = law.observation.loglikelihood
             value = pt.constant(law.encode(observed))
         subjects, full_name = tuple(law.data.subjects.tolist()), model.name_for(name)
         own = (
@@ -99,7 +97,7 @@ class RecurrentPath(Distribution):
             if model.coords.get("subject", subjects) == subjects
             else f"{full_name}_subject"
         )
-        slots = layout.slot_labels(law.specification.structure.events, law.shape[1])
+        slots = law.observation.labels
         model.add_coords({own: subjects, f"{full_name}_slot": slots})
         path = model.register_rv(path, name, observed=value, dims=(own, f"{full_name}_slot"))
         path.str_repr = MethodType(str_for_dist, path)
@@ -118,9 +116,10 @@ class RecurrentPath(Distribution):
         >>> path = pr.RecurrentPath.dist(pr.GapTime(pr.Weibull(2, 4)), data=windows)
         """
         specification, values = specify(process, data)
-        entry_of(specification, data)
+        observation = observe(specification, data, max_events)
+        observation.check_design()
         model = pm.Model.get_context(error_if_none=False)
-        law = PathLaw(specification, data, max_events, {} if model is None else dict(model.coords))
+        law = PathLaw(observation, {} if model is None else dict(model.coords))
         rng = pt.random.shared_rng(seed=None)
         inner_rng, inputs = rng.type(), [value.type() for value in values]
         # Two small words, since JAX has no 64-bit integers in single precision.
@@ -161,7 +160,7 @@ def _path_logprob(op: PathRV, values: Any, rng: Any, *inputs: Any, **kwargs: Any
     if isinstance(value, Variable) and not isinstance(value, Constant):
         _refuse_to_sample()
     array = value.data if isinstance(value, Constant) else value
-    return at(op.law.loglikelihood(array), op.law.specification, inputs)
+    return op.law.specification.at(op.law.loglikelihood(array), inputs)
 
 
 def law_of(path: Any) -> PathLaw:
@@ -188,11 +187,7 @@ def as_value(path: TensorVariable, data: EventData) -> np.ndarray:
     >>> pm.logp(path, value).eval().round(6)
     array([-4.935271])
     """
-    law = law_of(path)
-    value = law.encode(data)
-    if data is not law.data:
-        law.check_same_design(data, value)
-    return value
+    return law_of(path).encode(data)
 
 
 def as_data(path: TensorVariable, value: Any) -> EventData:

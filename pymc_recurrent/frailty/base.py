@@ -1,12 +1,18 @@
-"""Frailty: an unobserved multiplier of each subject's hazards."""
+"""The interface that a frailty law implements.
+
+A law writes its density once. Its marginal likelihood, its draws and its moments follow from that
+numerically, and it overrides whichever of them it has in closed form.
+"""
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 
+import numpy as np
 from pytensor.tensor import TensorVariable
 
-from pymc_recurrent.clocks.clock import as_names
-from pymc_recurrent.data.cells import name_key
+from pymc_recurrent.data.names import as_names, find
 from pymc_recurrent.data.problems import suggestion
+from pymc_recurrent.frailty.numerical import Evidence, Joint, check_density, compiled
 from pymc_recurrent.graph.expressions import Expression, Parameterised, as_parameter, describe
 from pymc_recurrent.graph.terms import ROW_KINDS, terms_in
 
@@ -14,7 +20,7 @@ NOT_FRAIL = -1
 
 
 class Frailty(Parameterised):
-    """A subject's multiplier u, which is integrated out. The base of both laws.
+    """A subject's multiplier u, which is integrated out. The base of all frailty laws.
 
     Its parameters may use covariates that are constant within each subject.
 
@@ -35,14 +41,14 @@ class Frailty(Parameterised):
     True
     """
 
-    spread_name: str
+    spread_name = "spread"
 
     def __init__(
         self,
         spread: Expression,
-        events: str | Iterable[str] | None,
-        power: Mapping[str, Expression] | None,
-        population: str,
+        events: str | Iterable[str] | None = None,
+        power: Mapping[str, Expression] | None = None,
+        population: str = "entry",
     ) -> None:
         if population not in ("entry", "origin"):
             raise ValueError(f'population is "entry" or "origin", not {population!r}.')
@@ -55,6 +61,43 @@ class Frailty(Parameterised):
             raise ValueError(
                 f"A frailty is fixed for each subject, so it cannot use {changing[0]}."
             )
+        if not type(self).__module__.startswith(f"{__package__}."):
+            check_density(self._law)
+
+    @staticmethod
+    def scale(spread: Any) -> Any:
+        """Give log(u) / x. A law that allows a spread of 0 uses this to keep x of order 1."""
+        return 1.0
+
+    @staticmethod
+    def log_density(x: Any, spread: Any) -> TensorVariable:
+        """Give the log density of x = log(u) / scale, entry by entry. It must be concave in x."""
+        raise NotImplementedError("A frailty law must define log_density(x, spread).")
+
+    @property
+    def _law(self) -> Any:
+        """Its class, whose formulas are compiled once for all its instances."""
+        return type(self)
+
+    @property
+    def is_conjugate(self) -> bool:
+        """Its law given a path has a closed form, so draws are cheap."""
+        return False
+
+    def log_marginal(self, spread: TensorVariable, evidence: Evidence) -> TensorVariable:
+        """Give each subject's log E[product over powers a of u**(a n) exp(-u**a H)]."""
+        return Joint(self._law, spread, evidence).log_integral()
+
+    def draw_logs(
+        self, rng: np.random.Generator, spread: np.ndarray, evidence: Evidence, replicates: int
+    ) -> np.ndarray:
+        """Draw log u given the evidence, by subject and replicate."""
+        return compiled(self._law, len(self.powers)).draw_logs(rng, spread, evidence, replicates)
+
+    def moment(self, spread: np.ndarray, power: np.ndarray) -> np.ndarray:
+        """Give each subject's E[u**power], before any evidence."""
+        one_event = Evidence([power], [np.ones(len(power))], [np.zeros(len(power))])
+        return np.exp(compiled(self._law, 1).log_integral(spread, one_event))
 
     @property
     def powers(self) -> list[TensorVariable]:
@@ -69,16 +112,16 @@ class Frailty(Parameterised):
 
         :meta private:
         """
-        keys = list(map(name_key, events))
         for name in (*(self.events or ()), *self.powered):
-            if name_key(name) not in keys:
+            if find([name], events)[0] < 0:
                 raise ValueError(
                     f"The frailty names the event {name!r}, which no clock produces. "
                     + suggestion(name, events)
                 )
-        position = dict.fromkeys(keys if self.events is None else map(name_key, self.events), 0)
-        position |= {name_key(name): k + 1 for k, name in enumerate(self.powered)}
-        return [position.get(key, NOT_FRAIL) for key in keys]
+        position = np.full(len(events), 0 if self.events is None else NOT_FRAIL)
+        position[find(self.events or (), events)] = 0
+        position[find(self.powered, events)] = 1 + np.arange(len(self.powered))
+        return position.tolist()
 
     def __repr__(self) -> str:
         powers = (
@@ -91,59 +134,3 @@ class Frailty(Parameterised):
             self.population == "origin" and "population='origin'",
         ]
         return f"{type(self).__name__}({', '.join(part for part in parts if part)})"
-
-
-class GammaFrailty(Frailty):
-    """A gamma frailty with mean 1. Without `power` it is integrated out in closed form.
-
-    Parameters
-    ----------
-    variance : scalar expression
-        It may be 0.
-    events, power, population
-        See `Frailty`.
-
-    Examples
-    --------
-    >>> pr.GammaFrailty(0.8, power={"death": 0.5})
-    GammaFrailty(variance=0.8, power={'death': 0.5})
-    """
-
-    spread_name = "variance"
-
-    def __init__(
-        self,
-        variance: Expression,
-        events: str | Iterable[str] | None = None,
-        power: Mapping[str, Expression] | None = None,
-        population: str = "entry",
-    ) -> None:
-        super().__init__(variance, events, power, population)
-
-
-class LogNormalFrailty(Frailty):
-    """A frailty whose log is normal with mean 0. It is integrated out by adaptive quadrature.
-
-    Parameters
-    ----------
-    sigma : scalar expression
-        The standard deviation of the log. It may be 0.
-    events, power, population
-        See `Frailty`.
-
-    Examples
-    --------
-    >>> pr.LogNormalFrailty(0.9, events="infection")
-    LogNormalFrailty(sigma=0.9, events=['infection'])
-    """
-
-    spread_name = "sigma"
-
-    def __init__(
-        self,
-        sigma: Expression,
-        events: str | Iterable[str] | None = None,
-        power: Mapping[str, Expression] | None = None,
-        population: str = "entry",
-    ) -> None:
-        super().__init__(sigma, events, power, population)

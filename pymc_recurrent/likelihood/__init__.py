@@ -1,6 +1,6 @@
-"""From spells and parameters to a log-likelihood for each subject."""
+"""The log-likelihood of exactly observed paths. Start at `formula.loglikelihood`."""
 
-from pymc_recurrent.likelihood.path import path_loglikelihood
+from pymc_recurrent.likelihood.formula import loglikelihood
 from pymc_recurrent.likelihood.spell_table import spells
 
-__all__ = ["path_loglikelihood", "spells"]
+__all__ = ["loglikelihood", "spells"]

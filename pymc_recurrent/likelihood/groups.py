@@ -17,11 +17,11 @@ from pymc_recurrent.graph.permute import permuted
 from pymc_recurrent.graph.terms import Term, terms_in
 from pymc_recurrent.hazards import Hazard
 from pymc_recurrent.ops.spell_sums import LONGEST_GROUP, Formula, jagged_order, spell_sums
-from pymc_recurrent.replay.columns import scalar_terms
+from pymc_recurrent.processes.specification import scalar_terms
 from pymc_recurrent.replay.spells import Spells
 
 POOLING_GAIN = 3
-"""Pooling copies the spells, which pays if it leaves this many times fewer groups."""
+"""Pooling copies the spells, so it is done only if it divides the groups by at least this."""
 
 
 def add_up(values: Any, index: np.ndarray, size: int) -> TensorVariable:
@@ -66,9 +66,9 @@ class SpellGroups:
     subjects : SubjectTerms, optional
         What can be evaluated once for each subject.
     total : bool
-        The log hazard is wanted only as a sum over all groups.
+        Only the sum over all groups is wanted.
     frail : bool
-        The integral is wanted for each subject, even so.
+        The integral is wanted for each subject, even with `total`.
     """
 
     spells: Spells

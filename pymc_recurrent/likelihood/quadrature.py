@@ -24,7 +24,7 @@ from pymc_recurrent.graph.roughness import combined, curved_switches, signals
 from pymc_recurrent.graph.terms import AGE, TIME
 from pymc_recurrent.kernels.quadrature_rules import NARROWEST, gauss_legendre, highest_coefficients
 from pymc_recurrent.likelihood.groups import SpellGroups
-from pymc_recurrent.likelihood.memory import Memory
+from pymc_recurrent.likelihood.lifted_memory import LiftedMemory
 from pymc_recurrent.ops.panels import TooRough, panel_matrix, panel_sum, refiner
 
 NODES, WEIGHTS = gauss_legendre(16)
@@ -51,14 +51,14 @@ class Integrand:
         The spells that start where the hazard may be infinite. Their nodes are spaced in logs.
     """
 
-    def __init__(self, clock: Clock, groups: SpellGroups, memory: Memory) -> None:
+    def __init__(self, clock: Clock, groups: SpellGroups, memory: LiftedMemory) -> None:
         spells, self.groups, (hazard, valid) = groups.spells, groups, clock.hazard.checked()
         self.offset, age, time = pt.dscalars(3)
         moment = {TIME: time + self.offset, AGE: age + self.offset}
         log_hazard = hazard.log_hazard(moment[AGE]) + clock["log_hr"]
         self.log_hazard = opened(substitute([pt.switch(valid, log_hazard, np.nan)], moment)[0])
         self.written = substitute([clock["log_hr"], *clock.hazard.expressions()], moment)
-        self.per_spell = {age: spells.age_in + memory.age(spells), time: spells.start}
+        self.per_spell = {age: spells.age_in + memory.added_age(spells), time: spells.start}
         self.per_spell |= memory.terms(spells)
         self.singular = (spells.age_in == 0) & (not hazard.regular_at_zero)
 
@@ -66,7 +66,7 @@ class Integrand:
         self.spell = self.panels[:, 0].astype("int64")
         self.begin, self.end = self.panels[:, 1], self.panels[:, 2]
         self.width = self._of_panels(spells.width)
-        # Switches are seen from this far inside a panel, so that rounding cannot hide them.
+        # Switches are looked for from this far inside a panel, since its edge may lie on one.
         self.margin = self._of_panels(1e-10 * spells.width + 1e-15 * spells.stop)
         self._in_logs = self._of_panels(self.singular)[:, None]
         self._own_nodes = self._nodes(self.begin, self.end)
@@ -82,9 +82,10 @@ class Integrand:
 
     def by_learning(self, expressions: Sequence[Any]) -> tuple[list[Any], list[Any]]:
         """Separate the expressions that the data fix from those that use a parameter."""
-        inputs = set(self.groups.spells.history.replay.specification.inputs)
         lift = self._lifter(self.begin)
-        fixed = [x for x in expressions if inputs.isdisjoint(ancestors([lift(x)]))]
+        fixed = [
+            x for x in expressions if set(filter(is_input, ancestors([lift(x)]))) <= {self.panels}
+        ]
         return fixed, [x for x in expressions if x not in fixed]
 
     def _place(self, begin: Any, end: Any, share: Any) -> tuple[Any, Any]:
@@ -135,7 +136,7 @@ class Integrand:
         return pt.switch(switch < self.end - self.margin, switch, cut)
 
     def moving(self, edge: Any, straight: list[Any], curved: list[Any]) -> TensorVariable:
-        """Give an edge the gradient of any learned switch that lies on it."""
+        """Make an edge move, in the gradient, with any learned switch that lies on it."""
         reach = self.margin + NARROWEST * self.width
         inner = (edge > 4 * reach) & (edge < self.width - reach)
         at, shifts, near = pt.switch(inner, edge, self.width / 2), [], []
@@ -151,7 +152,7 @@ class Integrand:
             shifts.append(-pt.switch(near[-1], level, 0.0) / slope)
         if not near:
             return edge
-        # One jump may be written as several comparisons.
+        # Averaged, since one jump may be written as several comparisons.
         shift = sum(x.sum(1) for x in shifts) / pt.maximum(sum(x.sum(1) for x in near), 1)
         return edge + pt.switch(inner, shift - held(shift), 0.0)
 
@@ -190,7 +191,7 @@ def _cut_beforehand(
         panels = refiner(cut)(panels)[1:]
     except TooRough:
         spells, spell = integrand.groups.spells, np.bincount(latest[:, 0].astype(int)).argmax()
-        subject = spells.history.replay.data.subjects[spells.subject[spell]]
+        subject = spells.history.data.subjects[spells.subject[spell]]
         raise DataError(
             f"Subject {show(subject)} has a hazard that changes too often in "
             f"({spells.start[spell]}, {spells.stop[spell]}] to be integrated. The limits are about "
@@ -200,7 +201,7 @@ def _cut_beforehand(
     return panels[np.lexsort((panels[:, 1], panels[:, 0]))]
 
 
-def _on(graphs: list[Any], panels: TensorVariable, values: np.ndarray) -> list[Any]:
+def _with_panels(graphs: list[Any], panels: TensorVariable, values: np.ndarray) -> list[Any]:
     """Put in fixed panels, and compute now whatever they and the data determine."""
     graphs = substitute(graphs, {panels: pt.constant(values)})
     learned = dependents(graphs, is_input)
@@ -215,7 +216,7 @@ def _on(graphs: list[Any], panels: TensorVariable, values: np.ndarray) -> list[A
     return substitute(graphs, dict(zip(largest, map(pt.constant, results), strict=True)))
 
 
-def integrate(clock: Clock, groups: SpellGroups, memory: Memory) -> TensorVariable:
+def integrate(clock: Clock, groups: SpellGroups, memory: LiftedMemory) -> TensorVariable:
     """Give each spell's integrated hazard, or NaN for invalid parameters."""
     integrand = Integrand(clock, groups, memory)
     if not len(panels := _whole_spells(integrand)):
@@ -242,7 +243,7 @@ def integrate(clock: Clock, groups: SpellGroups, memory: Memory) -> TensorVariab
     summand = integrand.by_spell(values)
     failed = has_feature | integrand.is_inexact(heights, SPELL_SHARE * summand[integrand.spell])
     passed = integrand.by_spell(pt.switch(failed, 0.0, values))
-    passed, failed = _on([passed, failed], integrand.panels, panels)
+    passed, failed = _with_panels([passed, failed], integrand.panels, panels)
     empty = np.column_stack([panels[:, 0], *[panels[:, 1:].mean(1)] * 2])
     rest = pt.switch(failed[:, None], panels, empty)
     return passed + panel_sum(rest, integrand.panels, cuts, summand)

@@ -8,12 +8,13 @@ from pytensor.graph import ancestors
 
 from pymc_recurrent.clocks.clock import Clock
 from pymc_recurrent.data.problems import Problems
-from pymc_recurrent.graph.expressions import UNCOMPILED, describe
+from pymc_recurrent.graph.expressions import UNCOMPILED, describe, is_input
 from pymc_recurrent.graph.lifting import Lifter
 from pymc_recurrent.graph.terms import AGE, TIME, Term, term_of, terms_in
 from pymc_recurrent.graph.unknowns import guessed
 from pymc_recurrent.hazards import Custom
 from pymc_recurrent.processes.specification import lookups
+from pymc_recurrent.replay.replay import Replay
 from pymc_recurrent.replay.spells import Spells
 
 
@@ -39,15 +40,25 @@ def _moments(clock: Clock, spells: Spells) -> Iterator[dict[Term, np.ndarray]]:
     """Give the time and the age just inside each end of the spells, and in their middle."""
     for share in (1e-9, 0.5, 1 - 1e-9):
         back = (1 - share) * spells.width * ~(spells.fired & (share > 0.5))
-        age = {} if clock.virtual_age else {AGE: spells.age_out - back}
+        age = {} if clock.has_added_age else {AGE: spells.age_out - back}
         yield {TIME: spells.stop - back} | age
 
 
-def check_spells(clock: Clock, spells: Spells, problems: Problems) -> None:
-    """Note events at age 0 that have no finite intensity, and indices that run out of range."""
-    events = spells.history.replay.specification.structure.events
+def refuse_unscorable(replay: Replay) -> None:
+    """Refuse events at age 0 that have no finite intensity, and indices that run out of range."""
+    problems = Problems(replay.data.subjects)
+    for clock, spells in zip(replay.structure.clocks, replay.spells, strict=True):
+        _note_events_at_age_zero(clock, spells, replay.structure.events, problems)
+        if len(spells):
+            _note_indices(clock, spells, problems)
+    problems.raise_if_any()
+
+
+def _note_events_at_age_zero(
+    clock: Clock, spells: Spells, events: tuple[str, ...], problems: Problems
+) -> None:
     instant = spells.fired & (spells.stop <= spells.zero)
-    if instant.any() and not clock.virtual_age and not _regular_at_zero(clock, spells[instant]):
+    if instant.any() and not clock.has_added_age and not _regular_at_zero(clock, spells[instant]):
         problems.add(
             "event at age 0",
             instant,
@@ -59,16 +70,13 @@ def check_spells(clock: Clock, spells: Spells, problems: Problems) -> None:
             'Read tied events with ties="merge", or ties="spread" and resolution=. '
             "If the event ends a dead time, shorten the delay.",
         )
-    if len(spells):
-        _check_indices(clock, spells, problems)
 
 
-def _check_indices(clock: Clock, spells: Spells, problems: Problems) -> None:
-    inputs = set(spells.history.replay.specification.inputs)
+def _note_indices(clock: Clock, spells: Spells, problems: Problems) -> None:
     for table, axis, index in lookups(list(clock.expressions())):
         term, length = term_of(index), table.type.shape[axis]
-        learned = clock.virtual_age and AGE in terms_in([index])
-        known = inputs.isdisjoint(ancestors([index])) and not learned
+        learned = clock.has_added_age and AGE in terms_in([index])
+        known = not any(map(is_input, ancestors([index]))) and not learned
         if length is None or not known or (term and term.kind == "index"):
             continue
         with np.errstate(all="ignore"):

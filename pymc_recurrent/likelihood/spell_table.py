@@ -7,17 +7,18 @@ import pandas as pd
 import pytensor.tensor as pt
 from pytensor.graph import ancestors
 
-from pymc_recurrent.clocks.past import Past
-from pymc_recurrent.clocks.structure import CALENDAR
+from pymc_recurrent.clocks import Clock
+from pymc_recurrent.clocks.time_scales import CALENDAR
 from pymc_recurrent.data import EventData
 from pymc_recurrent.data.rows import NO_EVENT
-from pymc_recurrent.graph.expressions import UNCOMPILED, double_precision
+from pymc_recurrent.graph.expressions import UNCOMPILED, double_precision, is_input
 from pymc_recurrent.graph.terms import Term
-from pymc_recurrent.likelihood.memory import Memory
-from pymc_recurrent.processes import Clock, Process
+from pymc_recurrent.likelihood.lifted_memory import LiftedMemory
+from pymc_recurrent.processes import Process
 from pymc_recurrent.processes.specification import specify
-from pymc_recurrent.replay.replay import replay
-from pymc_recurrent.replay.spells import Spells, all_spells
+from pymc_recurrent.replay.history import History
+from pymc_recurrent.replay.replay import Replay
+from pymc_recurrent.replay.spells import Spells
 
 
 def _heading(term: Term) -> str:
@@ -27,37 +28,27 @@ def _heading(term: Term) -> str:
 
 
 @double_precision()
-def _virtual_ages(clock: Clock, own: Spells) -> np.ndarray:
-    """Give what earlier repairs add to each spell's ages, or NaN where that is learned."""
-    inputs = set(own.history.replay.specification.inputs)
+def _added_ages(clock: Clock, own: Spells) -> np.ndarray:
+    """Give what a memory adds to each spell's ages, or NaN where that is learned."""
     unknown = pt.constant(np.float64(np.nan))
-    blanked = clock.mapped(lambda x: x if inputs.isdisjoint(ancestors([x])) else unknown)
+    blanked = clock.mapped(lambda x: unknown if any(map(is_input, ancestors([x]))) else x)
     with np.errstate(all="ignore"):
-        return pt.as_tensor_variable(Memory(blanked, clock.hazard, own).age(own)).eval(
-            mode=UNCOMPILED
-        )
+        added = pt.as_tensor_variable(LiftedMemory(blanked, own).added_age(own))
+        return added.eval(mode=UNCOMPILED)
 
 
-def _is_unknown(own: Spells) -> np.ndarray:
+def _is_unknown(history: History, own: Spells) -> np.ndarray:
     """Mark the spells whose age the data do not give. No hazard reads those."""
-    replayed, subject = own.history.replay, own.subject
-    structure, entry, enrolment = (
-        replayed.specification.structure,
-        replayed.entry,
-        replayed.data.enrolment,
-    )
-    doubtful = replayed.periods.first[own.period] == own.history.rows.first[subject]
-    doubtful &= (entry.has_past & ~enrolment.restarted)[subject] & ~entry.from_zero[
-        subject, own.timer
-    ]
-    doubtful &= (structure.scale[own.timer] != CALENDAR) & (not structure.ruled)
-    is_dated = doubtful & np.isfinite(enrolment.last_event)[subject]
-    for state, timer in set(zip(entry.state[subject[is_dated]], own.timer[is_dated], strict=True)):
-        if Past.of(structure, state, np.ones(len(structure.events), bool), NO_EVENT).restarted_last(
-            timer
-        ):
-            doubtful &= ~(is_dated & (entry.state[subject] == state) & (own.timer == timer))
-    return doubtful
+    structure, entry, enrolment = history.structure, history.entry, history.data.enrolment
+    subject, anything = own.subject, np.ones(len(structure.events), bool)
+    unknown = history.periods.first[own.period] == history.rows.first[subject]
+    unknown &= (entry.has_past & ~enrolment.restarted)[subject]
+    unknown &= ~entry.from_zero[subject, own.timer] & (structure.scale[own.timer] != CALENDAR)
+    is_dated = unknown & np.isfinite(enrolment.last_event)[subject]
+    for state in np.unique(entry.state[subject[is_dated]]):
+        restarted = structure.past(state, anything, NO_EVENT).restarted_last[own.timer]
+        unknown &= ~(is_dated & (entry.state[subject] == state) & restarted)
+    return unknown
 
 
 def spells(process: Process, data: EventData) -> pd.DataFrame:
@@ -86,10 +77,11 @@ def spells(process: Process, data: EventData) -> pd.DataFrame:
     """
     specification = specify(process, data)[0]
     structure, frames = replace(specification.structure, true_ages=True), []
-    replayed = replay(replace(specification, structure=structure), data)
-    for clock, own in zip(structure.clocks, all_spells(replayed), strict=True):
-        virtual = _virtual_ages(clock, own)
-        added = np.where(_is_unknown(own), np.nan, virtual) if clock.hazard.ageless else virtual
+    replay = Replay(specification.with_structure(structure), data)
+    for clock, own in zip(structure.clocks, replay.spells, strict=True):
+        added = virtual = _added_ages(clock, own)
+        if clock.hazard.ageless:
+            added = np.where(_is_unknown(replay.history, own), np.nan, virtual)
         table = {
             "subject": data.subjects[own.subject],
             "clock": np.array(structure.events)[own.event],
@@ -99,10 +91,10 @@ def spells(process: Process, data: EventData) -> pd.DataFrame:
             "age_out": own.age_out + added,
             "fired": own.fired,
         }
-        if any(other.virtual_age for other in structure.clocks):
+        if any(other.has_added_age for other in structure.clocks):
             table["age_is_learned"] = np.isnan(virtual)
         if structure.states:
-            table["state"] = np.array(structure.states)[replayed.state[own.row]]
+            table["state"] = np.array(structure.states)[replay.history.walk.state[own.row]]
         for term in own.terms:
             name = _heading(term)
             table[f"{name}_covariate" if name in table else name] = own.value(term)

@@ -1,4 +1,7 @@
-"""The hazard that earlier events leave behind."""
+"""The hazard that earlier events leave behind.
+
+Its memory is the sum of exp(-decay * u) over those events, just after the latest of them.
+"""
 
 from typing import Self
 
@@ -6,13 +9,13 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from pymc_recurrent.graph.expressions import Expression, log_of
-from pymc_recurrent.graph.terms import LEVEL
 from pymc_recurrent.hazards.base import Hazard, Span
 from pymc_recurrent.hazards.gompertz import exponential_wait
+from pymc_recurrent.memory.base import Memory
 from pymc_recurrent.ops.special import exprel
 
 
-class Excitation(Hazard):
+class Excitation(Hazard, Memory):
     """The sum of jump * exp(-decay * u) over earlier events, u ago.
 
     Its age is the time since the latest such event, whatever the clock's time scale.
@@ -36,6 +39,13 @@ class Excitation(Hazard):
 
     non_negative = ("jump", "decay", "at_entry")
     regular_at_zero = True
+    keeps_time = True
+    unknown_at_entry = (
+        "excitation from before entry",
+        "{entry}, and the excitation of {event} from before entry is not known",
+        "Pass prior_events=0 if it had none. Otherwise give Hawkes or Excitation at_entry=0 to "
+        "ignore earlier events, or a column or a variable with what is left of them, in jumps.",
+    )
 
     def __init__(
         self,
@@ -52,16 +62,17 @@ class Excitation(Hazard):
         if by is not None:
             self._spelling = f"{self._spelling[:-1]}, by={by!r})"
 
+    def update(self, elapsed: TensorVariable) -> tuple[Expression, Expression]:
+        return pt.exp(-self["decay"] * elapsed), 1.0
+
     def _hazard(self, age: TensorVariable) -> TensorVariable:
-        return self["jump"] * LEVEL.variable() * pt.exp(-self["decay"] * age)
+        return self["jump"] * self.reading * pt.exp(-self["decay"] * age)
 
     def log_hazard(self, age: TensorVariable) -> TensorVariable:
-        return log_of(self["jump"] * LEVEL.variable()) - self["decay"] * age
+        return log_of(self["jump"] * self.reading) - self["decay"] * age
 
     def integral(self, span: Span) -> TensorVariable:
-        initial = (
-            self["jump"] * LEVEL.variable() if span.fresh is True else self._hazard(span.start)
-        )
+        initial = self["jump"] * self.reading if span.fresh is True else self._hazard(span.start)
         return initial * span.width * exprel(-self["decay"] * span.width)
 
     def wait(self, age: TensorVariable, exposure: TensorVariable) -> TensorVariable:

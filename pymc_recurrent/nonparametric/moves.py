@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pymc_recurrent.clocks.states import refuse_states, state_labels, walk_states
-from pymc_recurrent.clocks.structure import find
+from pymc_recurrent.clocks.state_graph import walk_states
+from pymc_recurrent.clocks.state_labels import refuse_states, state_labels
 from pymc_recurrent.data import DataError, EventData
 from pymc_recurrent.data.cells import name_key
+from pymc_recurrent.data.names import find
 from pymc_recurrent.data.problems import Problems, suggestion
 from pymc_recurrent.data.rows import NO_EVENT, changes
 from pymc_recurrent.processes.multi_state import UNNAMED_STATE

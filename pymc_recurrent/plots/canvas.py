@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from pymc_recurrent.clocks.clock import as_names
-from pymc_recurrent.clocks.structure import find
 from pymc_recurrent.data import EventData
+from pymc_recurrent.data.names import as_names, find
 from pymc_recurrent.data.problems import suggestion
 from pymc_recurrent.posterior.fit import FitOptions
 

@@ -1,6 +1,5 @@
 """Fitted curves as bands, over the nonparametric estimate of the same quantity."""
 
-from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
@@ -9,12 +8,18 @@ import xarray as xr
 from pymc_recurrent.data.rows import NO_EVENT
 from pymc_recurrent.data.times import as_times
 from pymc_recurrent.nonparametric.estimators import mean_counts, occupancy
-from pymc_recurrent.plots.canvas import Canvas, chosen_events, series_of, with_draws, with_unit
+from pymc_recurrent.plots.canvas import (
+    MOST_EVENTS,
+    Canvas,
+    chosen_events,
+    series_of,
+    with_draws,
+    with_unit,
+)
 from pymc_recurrent.posterior.curves import curve
 from pymc_recurrent.posterior.estimands import Estimands
 from pymc_recurrent.posterior.fit import Fit, FitOptions
 from pymc_recurrent.posterior.hazards import hazard_curves
-from pymc_recurrent.replay.replay import replay
 
 POINTS, STEPS = 41, 400
 
@@ -23,16 +28,18 @@ def _estimate(
     fit: Fit, counts: bool, times: np.ndarray, by: str | None
 ) -> tuple[xr.Dataset, np.ndarray]:
     """Estimate on the states that the likelihood sees, and mark the events that end a path."""
-    replayed, structure = replay(fit.specification, fit.data), fit.specification.structure
-    rows = replace(fit.data.rows, event=replayed.event)
-    data = replace(fit.data, rows=rows, events=structure.events)
-    after, ended = replayed.states_after(), np.roll(replayed.over, -1)
-    ended[rows.last] = replayed.ended
+    history, structure = fit.observation.replay.history, fit.specification.structure
+    data, walk = fit.observation.record.data, history.walk
+    rows, after, ended = (
+        data.rows,
+        history.after(walk.state, walk.final),
+        history.after(walk.over, walk.ended),
+    )
     final = np.setdiff1d(rows.event[ended], np.append(rows.event[~ended], NO_EVENT))
     if counts:
-        estimate = mean_counts(data, np.isin(rows.event, final), replayed.over, times, by)
+        estimate = mean_counts(data, np.isin(rows.event, final), walk.over, times, by)
     else:
-        estimate = occupancy(data, structure.states, replayed.state, after, times, by)
+        estimate = occupancy(data, structure.states, walk.state, after, times, by)
     return estimate, np.isin(np.arange(len(structure.events)), final)
 
 
@@ -220,10 +227,10 @@ def plot_hazard(
     """
     fit = Fit(idata, by, **with_draws(options))
     structure, (group, groups) = fit.specification.structure, series_of(fit.data, by)
-    timers = np.isin(structure.event, chosen_events(structure.events, events)) | (
-        events is None and structure.ruled
-    )
-    clocks = np.unique(structure.clock[timers])
+    # Events that share a clock share a panel, so by default each such set counts as one event.
+    leaders = np.unique(structure.event[np.unique(structure.clock, return_index=True)[1]])
+    shown = leaders[:MOST_EVENTS] if events is None else chosen_events(structure.events, events)
+    clocks = np.unique(structure.clock[np.isin(structure.event, shown)])
     titles = []
     for clock in clocks:
         names = np.array(structure.events)[structure.event[structure.clock == clock]]

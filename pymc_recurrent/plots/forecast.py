@@ -8,9 +8,10 @@ import xarray as xr
 from pymc_recurrent.data.times import as_times
 from pymc_recurrent.plots.canvas import Canvas, chosen_events, with_draws, with_unit
 from pymc_recurrent.posterior.effort import MOST_PATHS
-from pymc_recurrent.posterior.expectations import Expectations
+from pymc_recurrent.posterior.expectations import expectations
 from pymc_recurrent.posterior.fit import FitGivenPaths, FitOptions
 from pymc_recurrent.posterior.forecasts import futures
+from pymc_recurrent.posterior.question import Question
 from pymc_recurrent.simulation.timeline import Timeline
 
 POINTS = 41
@@ -50,13 +51,13 @@ def plot_forecast(
     fit = FitGivenPaths(idata, **with_draws(options))
     end = as_times(horizon, "horizon").max(keepdims=True)
     names, subjects = fit.specification.structure.events, fit.data.subjects
-    timeline = fit.timeline.extended(float(end[0]))
+    timeline = fit.given_paths.ahead(float(end[0]))
     shown, ahead = chosen_events(names, events), np.linspace(0, end[0], POINTS)
     fit.check_size(len(subjects) * len(names))
 
     def chances(timeline: Timeline, n_paths: int | None) -> np.ndarray:
-        expectations = Expectations(fit, timeline, end, np.arange(len(timeline.split)))
-        return expectations.compute(["probability"], n_paths, "forecast")[0][..., 0]
+        question = Question(timeline, ["probability"], end, np.arange(len(timeline.split)))
+        return expectations(fit, question, n_paths, "forecast")[0][..., 0]
 
     if fit.specification.frailty and len(subjects) > max_subjects:
         # A mean over draws needs few paths. Only the subjects shown need a precise interval.
@@ -68,7 +69,7 @@ def plot_forecast(
         subjects, probability = subjects[named], chances(timeline.only(named), n_paths)
     else:
         probability = chances(timeline, n_paths)
-    totals = np.stack([out.tally[0].cumsum(0) for _, out in futures(fit, timeline, ahead)])
+    totals = np.stack([out.tally.counts[0].cumsum(0) for _, out in futures(fit, timeline, ahead)])
     titles = [f"{names[k]}: {part}" for k in shown for part in ("all subjects", "most at risk")]
     canvas = Canvas(titles, [""], backend, figure_kwargs, columns=2)
     for row, k in enumerate(shown):

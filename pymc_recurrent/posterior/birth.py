@@ -35,9 +35,7 @@ class Growth:
         # The simulator refuses a negative hazard, so the two signs are taken apart.
         for sign in (1, -1):
             clocks = tuple(_slope(clock, sign) for clock in specification.clocks)
-            sloped = replace(
-                specification, structure=replace(specification.structure, clocks=clocks)
-            )
+            sloped = specification.with_structure(replace(specification.structure, clocks=clocks))
             self._simulators.append(Simulator(replace(timeline, specification=sloped)))
 
     def __call__(self, values: Sequence[np.ndarray]) -> np.ndarray:

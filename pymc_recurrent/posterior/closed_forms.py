@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
@@ -10,27 +10,18 @@ from pytensor.graph import ancestors
 from scipy import sparse
 from scipy.special import exprel
 
+from pymc_recurrent.clocks import StateGraph
 from pymc_recurrent.clocks.clock import Clock
 from pymc_recurrent.data.rows import NO_EVENT, changes, timeline_key
 from pymc_recurrent.graph.linearity import is_affine
 from pymc_recurrent.graph.terms import AGE, ROW_KINDS, TIME, terms_in
 from pymc_recurrent.hazards import Exponential
-from pymc_recurrent.memory.excitation import Excitation
 from pymc_recurrent.ops.recurrence import recur
 from pymc_recurrent.posterior.birth import Growth
 from pymc_recurrent.posterior.markov import follow_chain
+from pymc_recurrent.posterior.question import Prediction, Question
 from pymc_recurrent.processes.specification import Specification
 from pymc_recurrent.simulation.simulator import Simulator
-from pymc_recurrent.simulation.timeline import Timeline
-
-
-class Prediction(NamedTuple):
-    """Expectations by group of subjects, time, and event or state."""
-
-    events: np.ndarray
-    probability: np.ndarray
-    occupancy: np.ndarray
-    time_in_state: np.ndarray
 
 
 def _is_ageless(clock: Clock) -> bool:
@@ -41,15 +32,13 @@ def _is_ageless(clock: Clock) -> bool:
 def closed_form(specification: Specification) -> str | None:
     """Name the closed form that a process has, given its frailties."""
     structure, clocks = specification.structure, specification.clocks
-    excited = any(isinstance(clock.hazard, Excitation) for clock in clocks)
-    if structure.ruled or excited or structure.delay.any():
+    remembers = any(clock.hazard_remembers or clock.keeps_time for clock in clocks)
+    if not isinstance(structure, StateGraph) or remembers or structure.delay.any():
         return None
     if not all(clock.time_scale == "calendar" or _is_ageless(clock) for clock in clocks):
         return None
     terms = {term for clock in clocks for term in clock.terms if term.kind not in ROW_KINDS} - {AGE}
-    stays = (
-        (structure.target < 0) | (structure.target == np.arange(len(structure.target))[:, None])
-    ).all()
+    stays = not structure.changes_state.any()
     if stays and terms <= {TIME}:
         return "poisson"
     if not terms:
@@ -65,30 +54,22 @@ def closed_form(specification: Specification) -> str | None:
 
 
 class ClosedForm:
-    """Predicts from the integrals of each clock between the times of a grid.
+    """Predicts from the integrals of each clock between the times of a question's grid."""
 
-    The grid counts from each subject's first open row, or from time 0 on the `study_clock`.
-    """
-
-    def __init__(
-        self,
-        timeline: Timeline,
-        grid: np.ndarray,
-        group: np.ndarray,
-        probability: bool,
-        study_clock: bool,
-    ) -> None:
+    def __init__(self, question: Question) -> None:
+        timeline, grid, group = question.timeline, question.grid, question.group
         specification, subjects = timeline.specification, timeline.data.subjects
-        self._form, self._wiring = closed_form(specification), specification.structure
-        self._power = specification.power[self._wiring.event]
-        self._grid, self._probability = grid, probability
-        timeline, self._kept, kind = timeline.open_part().distinct(merge=not probability)
+        assert isinstance(specification.structure, StateGraph)
+        self._form, self._structure = closed_form(specification), specification.structure
+        self._power = specification.power[self._structure.event]
+        self._grid, self._probability = grid, "probability" in question.fields
+        timeline, self._kept, kind = timeline.open_part().distinct(merge=not self._probability)
         share = 1 / np.bincount(group)[group]
         self._average = sparse.csr_array((share, (group, kind)))
 
         rows = timeline.data.rows
         subject, begins = np.repeat(np.arange(len(rows.first)), len(grid)), rows.start[rows.first]
-        time = (begins[:, None] * (not study_clock) + grid).ravel()
+        time = (begins[:, None] * (not question.study_clock) + grid).ravel()
         row = rows.locate(subject, time)
         self._rows = rows = rows.cut(row[row >= 0], time[row >= 0], NO_EVENT)
         last = np.searchsorted(
@@ -99,9 +80,9 @@ class ClosedForm:
         self._first, self._state = changes(rows.subject), timeline.entry.state
         timeline = timeline.with_rows(rows, open_rows=False)
         if self._form == "markov":
-            # The rows have no events, so each subject keeps on all the clocks that it may need.
-            always_on = replace(self._wiring, runs=self._wiring.can_run())
-            timeline = replace(timeline, specification=replace(specification, structure=always_on))
+            # The simulator sees no moves here, so switch on every clock that a subject may reach.
+            always_on = self._structure.with_runs(self._structure.can_run())
+            timeline = replace(timeline, specification=specification.with_structure(always_on))
         self._simulator = Simulator(timeline)
         if self._form == "birth":
             self._growth = Growth(timeline, subjects[self._kept])
@@ -117,7 +98,7 @@ class ClosedForm:
     @np.errstate(over="ignore")
     def __call__(self, values: Sequence[np.ndarray], multiplier: np.ndarray) -> Prediction:
         """Predict, where `multiplier` is each subject's frailty by power."""
-        structure, rows = self._wiring, self._rows
+        structure, rows = self._structure, self._rows
         frailty = multiplier[self._kept][rows.subject][:, self._power]
         self._simulator.load(values)
         exposure = self._simulator.exposures() * frailty

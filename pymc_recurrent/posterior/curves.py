@@ -6,8 +6,9 @@ import numpy as np
 import xarray as xr
 
 from pymc_recurrent.data.times import as_times
-from pymc_recurrent.posterior.expectations import Expectations
+from pymc_recurrent.posterior.expectations import expectations
 from pymc_recurrent.posterior.fit import Fit, FitOptions
+from pymc_recurrent.posterior.question import Question
 from pymc_recurrent.posterior.starts import start
 
 FIELDS = {
@@ -47,8 +48,8 @@ def curve(
             f"after it, pass {since:g} + t."
         )
     elapsed = times.astype(np.float64) - since
-    expectations = Expectations(fit, start(fit, since, state, elapsed.max(), by), elapsed, group)
-    (result,) = expectations.compute([FIELDS[name]], n_paths, name)
+    question = Question(start(fit, since, state, elapsed.max(), by), [FIELDS[name]], elapsed, group)
+    (result,) = expectations(fit, question, n_paths, name)
     return fit.labelled(result, ({by: groups} if by else {}) | {dim: labels, "time": times}, name)
 
 

@@ -1,22 +1,21 @@
 """Simulate a prediction, with as many paths as it needs and as can be afforded."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from time import monotonic
 
 import numpy as np
 
+from pymc_recurrent.clocks import Clock
 from pymc_recurrent.hazards import Hazard
-from pymc_recurrent.posterior.closed_forms import Prediction
 from pymc_recurrent.posterior.fit import Fit
 from pymc_recurrent.posterior.patience import PACKAGE
-from pymc_recurrent.processes import GammaFrailty
+from pymc_recurrent.posterior.question import Prediction, Question
 from pymc_recurrent.simulation import rare
-from pymc_recurrent.simulation.frailty import Frailties
-from pymc_recurrent.simulation.kernel import EXPLOSIONS, FEW_EXPLOSIONS, TOTAL
-from pymc_recurrent.simulation.plan import Output, Plan
+from pymc_recurrent.simulation.arrays import Output, Request
+from pymc_recurrent.simulation.frailty_draws import Frailties
+from pymc_recurrent.simulation.kernel import FEW_EXPLOSIONS
 from pymc_recurrent.simulation.simulator import Simulator
-from pymc_recurrent.simulation.timeline import Timeline
 
 NOISE_SHARE = 0.05
 """Simulation may add this share to a posterior variance, which widens an interval by 2.5%."""
@@ -27,7 +26,7 @@ PILOT_DRAWS, FEWEST_PAIRS = 24, 8
 BUDGET = 3 * 10**8
 """The most work that is done by default, in steps of a clock with a closed form."""
 SMALL_BUDGET = BUDGET // 15
-"""For work that narrows no interval."""
+"""The budget for the pilot, and for a model whose parameters are fixed."""
 PROBE_STEPS = 10**6
 """A first look at one draw stops after this much work."""
 FEW_PATHS, MOST_PATHS = 2000, 10**7
@@ -36,7 +35,12 @@ FAINT = 0.02
 """An event that fewer paths than this have is measured by its hazard, and not counted."""
 
 type Pilot = list[tuple[int, list[np.ndarray]]]
-type Reader = Callable[[Prediction], list[np.ndarray]]
+
+
+def _cost(clock: Clock) -> int:
+    """Give the rough cost of one wait: by quadrature, by a formula, or by root finding."""
+    has_inverse = type(clock.hazard).wait is not Hazard.wait
+    return 60 if clock.needs_quadrature else 1 if has_inverse else 15
 
 
 class Simulated:
@@ -48,63 +52,50 @@ class Simulated:
         For each subject. `prepare` sets it.
     """
 
-    def __init__(
-        self,
-        fit: Fit,
-        timeline: Timeline,
-        grid: np.ndarray,
-        group: np.ndarray,
-        each_frailty: bool,
-        study_clock: bool,
-    ) -> None:
-        self._fit, self._grid, self._group = fit, grid, group
-        self._each_frailty, self._study_clock = each_frailty, study_clock
-        self._frailties, self._simulator = Frailties(timeline), Simulator(timeline)
+    def __init__(self, fit: Fit, question: Question, frailties: Frailties) -> None:
+        self._fit, self._question, self._frailties = fit, question, frailties
+        timeline, self._group = question.timeline, question.group
+        self._simulator, self._rarity = Simulator(timeline), np.empty(0, np.int64)
+        self._work, self.n_paths = 0.0, 1
         structure, frailty = timeline.specification.structure, timeline.specification.frailty
-        open_rows = timeline.data.rows.offsets[1:] - timeline.split
-        self._room = np.empty((open_rows.max(), len(structure.clock) + 1))
-        self._faint, self._work, self.n_paths = np.empty(0, np.int64), 0.0, 1
-        self._branch = np.empty(0)
-        inverts = [type(clock.hazard).wait is not Hazard.wait for clock in structure.clocks]
-        numerical = [clock.needs_quadrature for clock in structure.clocks]
-        cost = np.where(numerical, 60, np.where(inverts, 1, 15))[structure.clock]
-        self._step_cost = (structure.runs @ cost).max() + (100 if structure.ruled else 0)
-        self._path_cost = self._step_cost * open_rows.sum() + 2 * len(group)
-        by_rejection = frailty and (frailty.powered or not isinstance(frailty, GammaFrailty))
-        if by_rejection and not each_frailty and len(timeline.open_rows) < len(timeline.data.rows):
-            self._path_cost += 200 + 50 * len(group)
+        self._step_cost = structure.step_cost(structure.by_timer(map(_cost, structure.clocks)))
+        self._path_cost = self._step_cost * len(timeline.open_rows) + 2 * len(self._group)
+        has_record = len(timeline.open_rows) < len(timeline.data.rows)
+        if frailty and not frailty.is_conjugate and has_record and not question.each_frailty:
+            self._path_cost += 200 + 50 * len(self._group)
 
     def _run(self, values: Sequence[np.ndarray], draw: int, repeat: int, most: int) -> Output:
-        rng = self._fit.rng(draw, 2 + repeat)
+        question, rng = self._question, self._fit.rng(draw, 2 + repeat)
         seed = rng.integers(2**63, dtype=np.uint64)
-        if self._each_frailty:
-            multiplier = self._frailties.multipliers(values, self._fit.rng(draw))
+        if question.each_frailty:
+            multiplier = self._frailties.draw(values, self._fit.rng(draw))
         else:
-            multiplier = self._frailties.multipliers(values, rng, self.n_paths)
-        rarity = self._room, self._faint, self._branch
-        plan = Plan(seed, self.n_paths, multiplier, most, True, *rarity, self._study_clock)
+            multiplier = self._frailties.draw(values, rng, self.n_paths)
+        request = Request(
+            seed, self.n_paths, multiplier, most, True, self._rarity, question.study_clock
+        )
         self._simulator.load(values)
-        out = self._simulator.run(plan, grid=self._grid, group=self._group)
-        self._work += self._step_cost * out.report[TOTAL] + self._path_cost * self.n_paths
+        out = self._simulator.run(request, grid=question.grid, group=self._group)
+        self._work += self._step_cost * out.report[0]["events"] + self._path_cost * self.n_paths
         return out
 
-    @np.errstate(invalid="ignore")
     def __call__(self, values: Sequence[np.ndarray], draw: int, repeat: int = 0) -> Prediction:
         """Predict at one draw. Each `repeat` has its own random numbers."""
-        out = self._run(values, draw, repeat, 2**62)
-        totals = out.tally.cumsum(1) / (self.n_paths * np.bincount(self._group))[:, None, None]
-        events = out.counts.shape[1]
-        count, rest = totals[..., :events], np.where(np.isinf(totals), np.nan, totals)[..., events:]
-        occupancy, entered = np.split(rest[..., events:], 2, axis=-1)
-        time_in_state = np.maximum(occupancy * self._grid[:, None] - entered, 0)
-        return Prediction(count, rest[..., :events].clip(0, 1), occupancy.clip(0, 1), time_in_state)
+        tally = self._run(values, draw, repeat, 2**62).tally
+        paths = (self.n_paths * np.bincount(self._group))[:, None, None]
+        count, first, occupancy, entered = (
+            sums.cumsum(1) / paths
+            for sums in (tally.counts, tally.firsts, tally.entries, tally.entry_times)
+        )
+        time_in_state = np.maximum(occupancy * tally.grid[:, None] - entered, 0)
+        return Prediction(count, first.clip(0, 1), occupancy.clip(0, 1), time_in_state)
 
-    def prepare(self, read: Reader, n_paths: int | None) -> None:
+    def prepare(self, n_paths: int | None) -> None:
         """Find the faint events, and choose the number of paths unless it is given."""
         fit, n = self._fit, len(self._group)
         chosen = {k * fit.size // PILOT_DRAWS for k in range(PILOT_DRAWS)}
         pilot = [(draw, fit.values(draw)) for draw in sorted(chosen)]
-        work = self._probe(pilot)
+        work = self._work_of_a_draw(pilot)
         few = int(
             np.clip(SMALL_BUDGET / work / max(fit.size, 2 * FEWEST_PAIRS), 1, -(-FEW_PATHS // n))
         )
@@ -115,37 +106,33 @@ class Simulated:
         self.n_paths = n_paths or few
         if n_paths is None:
             repeats = np.clip(BUDGET / 8 / work, 1, FEWEST_PAIRS) / len(pilot)
-            self._raise_paths(read, pilot * int(np.ceil(repeats)))
+            self._raise_paths(pilot * int(np.ceil(repeats)))
 
     def _mark_faint(self, per_path: np.ndarray) -> None:
         """Choose how to tally each event, from its mean count in the pilot's paths."""
         structure, faint = self._simulator.specification.structure, per_path < FAINT
         if not faint.any():
             return
-        target = structure.target
-        goes_on = (
-            (target >= 0)
-            & (target != np.arange(len(target))[:, None])
-            & ~structure.absorbing[target]
+        leads_on, self._rarity = (
+            faint & structure.leads_on(),
+            np.where(faint, rare.FAINT, rare.COMMON),
         )
-        leads_on = faint & (goes_on.any(0) | structure.ruled)
-        self._faint = np.where(faint, rare.FAINT, rare.COMMON)
         # One branch stands for them all, which would only add noise if together they are common.
-        if leads_on.any() and per_path[leads_on].sum() < FAINT:
-            self._faint[leads_on], self._branch = rare.BRANCHES, np.empty(4)
+        if per_path[leads_on].sum() < FAINT:
+            self._rarity[leads_on] = rare.BRANCHES
 
-    def _probe(self, pilot: Pilot) -> float:
+    def _work_of_a_draw(self, pilot: Pilot) -> float:
         """Give a draw's work at one path for each subject, and say so if all of them take long."""
-        work, seconds, most = 0.0, 0.0, PROBE_STEPS // self._step_cost
+        work, seconds, most = 0.0, 0.0, int(PROBE_STEPS // self._step_cost)
         # Not timed, since it may compile.
         self._run(pilot[0][1], pilot[0][0], 0, -1)
         for draw, values in pilot:
             self._work, began = 0.0, monotonic()
             out = self._run(values, draw, 0, most)
             whole = 1.0
-            if out.report[EXPLOSIONS]:
+            if out.report[0]["explosions"]:
                 whole = FEW_EXPLOSIONS
-            elif out.report[TOTAL] > most:
+            elif out.report[0]["events"] > most:
                 whole = len(out.counts) / (np.flatnonzero(out.counts.any(1))[-1] + 1)
             work, seconds = work + whole * self._work, seconds + whole * (monotonic() - began)
         runs = self._fit.size / len(pilot) + 2
@@ -153,11 +140,14 @@ class Simulated:
             self._fit.progress.expect(seconds * runs)
         return work / len(pilot)
 
-    def _noise(self, read: Reader, pilot: Pilot) -> float:
+    def _noise(self, pilot: Pilot) -> float:
         """Simulate some draws twice, and give the noise as a multiple of what is allowed."""
         sums = np.zeros(1)
         for i, (draw, values) in enumerate(pilot):
-            a, b = (np.concatenate(read(self(values, draw, 2 * i + k)), 1) for k in (1, 2))
+            a, b = (
+                np.concatenate(self._question.read(self(values, draw, 2 * i + k)), 1)
+                for k in (1, 2)
+            )
             usable = np.isfinite(a) & np.isfinite(b)
             a, b = np.where(usable, a, 0.0), np.where(usable, b, 0.0)
             sums = sums + np.stack([usable, a, b, a * b, (a - b) ** 2 / 2])
@@ -168,10 +158,10 @@ class Simulated:
         )
         if len(noise) > 20:
             noise, allowed = noise.mean(0), allowed.mean(0)
-        # Rounding is not noise.
+        # The floor keeps rounding errors from counting as noise.
         return float(np.max(noise / np.maximum(allowed, 1e-24)))
 
-    def _raise_paths(self, read: Reader, pilot: Pilot) -> None:
+    def _raise_paths(self, pilot: Pilot) -> None:
         """Raise the number of paths until their noise is invisible, or the budget is reached."""
         fit, n = self._fit, len(self._group)
         varies = any(
@@ -183,7 +173,7 @@ class Simulated:
         budget = BUDGET if varies else SMALL_BUDGET
         while True:
             self._work, tried = 0.0, self.n_paths
-            wanted = int(np.ceil(tried * self._noise(read, pilot)))
+            wanted = int(np.ceil(tried * self._noise(pilot)))
             most = int(min(budget * tried * 2 * len(pilot) / self._work / fit.size, MOST_PATHS / n))
             # Stratified noise falls faster than the paths grow, so a larger pilot may want fewer.
             self.n_paths = min(wanted // 2, 16 * tried, most, int(tried * budget / 4 / self._work))

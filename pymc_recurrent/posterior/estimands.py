@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 
 from pymc_recurrent.data.rows import NO_EVENT, Rows, changes
-from pymc_recurrent.posterior.expectations import Expectations
+from pymc_recurrent.posterior.expectations import expectations
 from pymc_recurrent.posterior.fit import Fit
 from pymc_recurrent.posterior.markov import follow_chain
+from pymc_recurrent.posterior.question import Question
 from pymc_recurrent.posterior.residuals import expected_over_time
 from pymc_recurrent.posterior.starts import start
-from pymc_recurrent.replay.replay import replay
 from pymc_recurrent.simulation.follow_up import CLEAR_SCORE, Records
-from pymc_recurrent.simulation.timeline import Timeline
 
 FEWEST_STEPS, MOST_STEPS, CELLS = 40, 400, 20_000
 """Risk sets are averaged within steps of time: more of them where there are few subjects."""
@@ -24,9 +23,11 @@ class Estimands:
 
     def __init__(self, fit: Fit, group: np.ndarray, times: np.ndarray) -> None:
         self._fit, self._group, self._times = fit, group, times
-        self._replay = replayed = replay(fit.specification, fit.data)
-        rows = replace(fit.data.rows, event=replayed.event, state=replayed.state)
-        self._rows = rows[~replayed.over]
+        self._replay = fit.observation.replay
+        history = self._replay.history
+        self._walk = history.walk
+        rows = replace(fit.data.rows, event=history.event, state=history.walk.state)
+        self._rows = rows[~history.walk.over]
         windows = self._rows.windows(np.zeros(len(self._rows), bool))
         steps = int(np.clip(CELLS // len(group), FEWEST_STEPS, MOST_STEPS))
         ends = np.unique([windows.start, windows.stop])
@@ -36,9 +37,9 @@ class Estimands:
         self._read = np.searchsorted(self._edges, times)
 
     def are_curves(self, counts: bool) -> bool:
-        """Tell whether the estimate is of `mean_cumulative` or `state_occupancy` itself."""
+        """Tell whether the estimator's target is simply `mean_cumulative` or `state_occupancy`."""
         fit, rows = self._fit, self._fit.data.rows
-        first, values = changes(rows.subject), np.nan_to_num(fit.timeline.schedule.values)
+        first, values = changes(rows.subject), np.nan_to_num(fit.observation.record.arrays.values)
         if not np.where(first, rows.start == 0, rows.continues()).all():
             return False
         # A curve would also follow measurements from after the end of a record.
@@ -47,17 +48,17 @@ class Estimands:
             return False
         anew = start(fit, 0.0, None, float(self._times[-1]), None)
         same_entry = (
-            np.array_equal(a, b, True) for a, b in zip(anew.entry, fit.timeline.entry, strict=True)
+            np.array_equal(a, b, True) for a, b in zip(anew.entry, self._replay.entry, strict=True)
         )
         if not all(same_entry):
             return False
-        records = Records.of(fit.specification, fit.data)
+        records = Records.of(self._replay)
         records = records._replace(
-            ended=self._replay.ended, traits=np.column_stack([records.traits, anew.entry.state])
+            ended=self._walk.ended, traits=np.column_stack([records.traits, anew.entry.state])
         )
         for own in (records.only(self._group == k) for k in range(self._group.max() + 1)):
             alike = (own.traits == own.traits[0]).all() or np.ptp(own.last) == 0
-            # Where paths end, a chance imbalance among those who remain is not worth the change.
+            # If paths can end, only a clear dependence of censoring on the traits counts.
             if not alike and (
                 (counts and not self._can_end) or own.dependence().max() > CLEAR_SCORE
             ):
@@ -66,7 +67,7 @@ class Estimands:
 
     @property
     def _can_end(self) -> bool:
-        return bool(self._fit.specification.structure.absorbing.any() or self._replay.ended.any())
+        return bool(self._fit.specification.structure.ends_path().any() or self._walk.ended.any())
 
     def _scale(self, rows: Rows, cell: np.ndarray, cells: int) -> np.ndarray:
         """Give one over the mean number at risk while there is anyone, by step and cell of rows."""
@@ -90,15 +91,15 @@ class Estimands:
         fit, group, rows = self._fit, self._group, self._rows
         if not self._can_end:
             # The windows are fixed in advance, so the observed events need play no part.
-            timeline = Timeline.afresh(fit.specification, fit.data)
+            timeline = fit.observation.windows
             end = self._edges[-1]
             own = timeline.data.rows
             own = own[(own.start < end) | changes(own.subject)]
             timeline = timeline.with_rows(
                 replace(own, stop=np.clip(end, own.start, own.stop)), open_rows=True
             )
-            expectations = Expectations(fit, timeline, self._edges, group, study_clock=True)
-            (mean,) = expectations.compute(["events"], n_paths, "mean_cumulative")
+            question = Question(timeline, ["events"], self._edges, group, study_clock=True)
+            (mean,) = expectations(fit, question, n_paths, "mean_cumulative")
             scale = self._scale(rows, group[rows.subject], group.max() + 1) * np.bincount(group)
             with np.errstate(invalid="ignore"):
                 return (np.diff(mean, prepend=0) * scale.T[:, None]).cumsum(-1)[..., self._read]
@@ -114,17 +115,9 @@ class Estimands:
     def occupancy(self, initial: np.ndarray) -> np.ndarray:
         """Expect `aalen_johansen`, which starts from the shares `initial` by group and state."""
         structure, rows, n = self._fit.specification.structure, self._rows, initial.shape[1]
-        # By source, event and target: the share of such events that lead there.
-        shares = np.zeros((n, len(structure.events), n))
-        if structure.ruled:
-            replayed = self._replay
-            after = replayed.states_after()
-            fired = replayed.event != NO_EVENT
-            np.add.at(shares, (replayed.state[fired], replayed.event[fired], after[fired]), 1)
-            shares /= np.maximum(shares.sum(2, keepdims=True), 1)
-        else:
-            source, event = np.nonzero(structure.target >= 0)
-            shares[source, event, structure.target[source, event]] = 1
+        history = self._replay.history
+        after, fired = history.after(self._walk.state, self._walk.final), history.event != NO_EVENT
+        shares = structure.destinations(self._walk.state[fired], history.event[fired], after[fired])
         sources, targets = np.nonzero(shares.any(1))
         own = sources == np.arange(n)[:, None]
         to_timers = shares[:, :, targets] * own[:, None]
@@ -143,7 +136,7 @@ class Estimands:
         cell, cells = self._group[rows.subject] * len(to_timers) + source, groups * len(to_timers)
         scale, first = self._scale(rows, cell, cells), np.arange(groups * steps) % steps == 0
         by_row = np.zeros(len(fit.data.rows), int)
-        by_row[~self._replay.over] = cell
+        by_row[~self._walk.over] = cell
         results = []
         for expected in expected_over_time(fit, self._edges, by_row, cells):
             rates = (expected * scale[..., None]).reshape(steps, groups, len(to_timers), -1)

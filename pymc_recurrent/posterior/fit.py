@@ -12,11 +12,11 @@ import xarray as xr
 from pymc_recurrent.data import EventData
 from pymc_recurrent.data.problems import listing
 from pymc_recurrent.distribution.recurrent_path import PathRV, law_of
+from pymc_recurrent.observation import Observation, observe
 from pymc_recurrent.posterior.draws import Draws, read_by, relabelled
 from pymc_recurrent.posterior.new_levels import NewLevels, check_records_were_fitted, sampled_terms
 from pymc_recurrent.posterior.patience import Progress
 from pymc_recurrent.posterior.scenarios import history, refuse_history_in_a_table, subjects_of
-from pymc_recurrent.simulation.timeline import Timeline
 
 LARGEST_RESULT = 2 * 2**30
 """Bytes."""
@@ -113,8 +113,15 @@ class Fit:
             self.specification = self._new_levels.specification
 
     @cached_property
-    def timeline(self) -> Timeline:
-        """The observed paths."""
+    def observation(self) -> Observation:
+        """What was seen of the subjects. For the fitted ones it is the path's own."""
+        own = law_of(self._path).observation
+        is_own = self.data is own.data and self.specification is own.specification
+        return own if is_own else observe(self.specification, self.data)
+
+    @cached_property
+    def given_paths(self) -> Observation:
+        """The same, after refusing records on which a prediction could not be conditioned."""
         if self._is_table:
             refuse_history_in_a_table(self.data, self.fitted)
         if self.data is not self.fitted and self._draws.group != "prior":
@@ -123,7 +130,7 @@ class Fit:
             fitted = self.fitted if self._path in model.observed_RVs else None
             alone = len(model.observed_RVs + model.potentials) == 1
             check_records_were_fitted(self.specification, self.data, known, fitted, terms, alone)
-        return Timeline.observed(self.specification, self.data)
+        return self.observation
 
     @cached_property
     def _stream(self) -> int:
@@ -174,5 +181,5 @@ class FitGivenPaths(Fit):
 
     @cached_property
     def _stream(self) -> int:
-        # Two fleets may number their units alike.
+        # Two fleets may use the same ids, and must still get independent random numbers.
         return _digest(self._path.name, self.data.subjects.tolist(), *history(self.data))

@@ -8,11 +8,12 @@ import pandas as pd
 import xarray as xr
 
 from pymc_recurrent.data.times import as_times
-from pymc_recurrent.posterior.expectations import Expectations
+from pymc_recurrent.posterior.expectations import expectations
 from pymc_recurrent.posterior.fit import Fit, FitGivenPaths, FitOptions
-from pymc_recurrent.simulation.frailty import Frailties
+from pymc_recurrent.posterior.question import Question
+from pymc_recurrent.simulation.arrays import Output, Request
+from pymc_recurrent.simulation.frailty_draws import Frailties
 from pymc_recurrent.simulation.paths import MOST_EVENTS
-from pymc_recurrent.simulation.plan import Output, Plan
 from pymc_recurrent.simulation.simulator import Simulator
 from pymc_recurrent.simulation.timeline import Timeline
 
@@ -24,10 +25,12 @@ def futures(
     simulator, frailties = Simulator(timeline), Frailties(timeline)
     group = np.arange(len(timeline.split)) * by_subject
     for draw, values in fit.each("future paths"):
-        multiplier = frailties.multipliers(values, fit.rng(draw))
-        plan = Plan(fit.rng(draw, 1).integers(2**63, dtype=np.uint64), 1, multiplier, MOST_EVENTS)
+        multiplier = frailties.draw(values, fit.rng(draw))
+        request = Request(
+            fit.rng(draw, 1).integers(2**63, dtype=np.uint64), 1, multiplier, MOST_EVENTS
+        )
         simulator.load(values)
-        out = simulator.run(plan, MOST_EVENTS, grid, group)
+        out = simulator.run(request, MOST_EVENTS, grid, group)
         if out.counts.sum() > MOST_EVENTS:
             raise ValueError(
                 f"One future passed the limit of {MOST_EVENTS:,} events. Shorten the horizon."
@@ -76,14 +79,15 @@ def forecast(
     structure, subjects = fit.specification.structure, fit.data.subjects
     n, kinds = len(subjects), len(structure.events)
     fit.check_size(n * (len(horizon) * (3 * kinds + len(structure.states)) + kinds))
-    timeline = fit.timeline.extended(float(horizon.max()))
+    timeline = fit.given_paths.ahead(float(horizon.max()))
     by_event = {"subject": subjects, "event": structure.events, "horizon": horizon}
     wanted = {"expected_count": ("events", by_event), "probability": ("probability", by_event)}
     if structure.states:
         by_state = {"subject": subjects, "state": structure.states, "horizon": horizon}
         wanted["state_probability"] = "occupancy", by_state
-    expectations = Expectations(fit, timeline, horizon, np.arange(n), each_frailty=True)
-    results = expectations.compute([field for field, _ in wanted.values()], n_paths, "forecast")
+    fields = [field for field, _ in wanted.values()]
+    question = Question(timeline, fields, horizon, np.arange(n), each_frailty=True)
+    results = expectations(fit, question, n_paths, "forecast")
     variables = {
         name: fit.labelled(x, coords)
         for x, (name, (_, coords)) in zip(results, wanted.items(), strict=True)
@@ -93,7 +97,7 @@ def forecast(
     count, wait = np.empty_like(results[0]), np.full((fit.size, n, kinds), np.inf)
     now = timeline.data.rows.start[timeline.split]
     for draw, out in futures(fit, timeline, grid, by_subject=True):
-        count[draw] = out.tally[..., :kinds].cumsum(1)[:, order].swapaxes(1, 2)
+        count[draw] = out.tally.counts.cumsum(1)[:, order].swapaxes(1, 2)
         np.minimum.at(wait[draw], (out.path, out.event), out.time - now[out.path])
     variables["simulated_count"] = fit.labelled(count, by_event)
     variables["time_to_next"] = fit.labelled(wait, {"subject": subjects, "event": structure.events})
@@ -124,7 +128,7 @@ def forecast_paths(
     ['chain', 'draw', 'subject', 'event', 'time', 'ahead']
     """
     fit, parts, total = FitGivenPaths(idata, **options), [], 0
-    timeline = fit.timeline.extended(float(as_times(horizon, "horizon").max()))
+    timeline = fit.given_paths.ahead(float(as_times(horizon, "horizon").max()))
     for draw, out in futures(fit, timeline):
         total += len(out.time)
         if out.exploded.any():

@@ -5,14 +5,11 @@ from typing import Any
 import numpy as np
 
 from pymc_recurrent.data.times import as_times
-from pymc_recurrent.graph.machine import interpreter as vm
 from pymc_recurrent.graph.terms import terms_in
 from pymc_recurrent.posterior.fit import Fit
-from pymc_recurrent.replay.columns import scalar_terms
-from pymc_recurrent.replay.replay import replay
-from pymc_recurrent.replay.spells import all_spells
+from pymc_recurrent.processes.specification import scalar_terms
+from pymc_recurrent.simulation import registers as reg
 from pymc_recurrent.simulation.simulator import Simulator
-from pymc_recurrent.simulation.timeline import Timeline
 
 POINTS = 100
 
@@ -22,13 +19,10 @@ def hazard_curves(
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """Give for each clock some ages, and its mean hazard there by draw and group of subjects."""
     specification, rows = fit.specification, fit.data.rows
-    timeline, spells = (
-        Timeline.observed(specification, fit.data),
-        all_spells(replay(specification, fit.data)),
-    )
-    terms, requests = scalar_terms(terms_in(specification.expressions())), []
+    timeline, spells = fit.observation.record, fit.observation.replay.spells
+    terms, requests = specification.row_terms, []
     for clock in clocks:
-        own, values = spells[clock], timeline.schedule.values[rows.first]
+        own, values = spells[clock], timeline.arrays.values[rows.first]
         subjects, first = np.unique(own.subject, return_index=True)
         read = [i for i, term in enumerate(terms) if term in own.terms]
         for i in read:
@@ -60,7 +54,7 @@ def hazard_curves(
         for clock, (x, groups), (_, result) in zip(clocks, requests, results, strict=True):
             for k, (values, first, kind) in enumerate(groups):
                 if len(values):
-                    curves = np.exp(simulator.evaluate(clock, vm.LOG_HAZARD, values[first], x))
-                    ratios = simulator.evaluate(clock, vm.RATIO, values)[:, 0]
+                    curves = np.exp(simulator.evaluate(clock, reg.LOG_HAZARD, values[first], x))
+                    ratios = simulator.evaluate(clock, reg.RATIO, values)[:, 0]
                     result[draw, k] = np.bincount(kind, ratios) @ curves / len(values)
     return results

@@ -9,9 +9,7 @@ import xarray as xr
 
 from pymc_recurrent.data.rows import NO_EVENT
 from pymc_recurrent.posterior.fit import Fit, FitGivenPaths, FitOptions
-from pymc_recurrent.replay.replay import replay
-from pymc_recurrent.replay.spells import all_spells
-from pymc_recurrent.simulation.frailty import Frailties
+from pymc_recurrent.simulation.frailty_draws import Frailties
 from pymc_recurrent.simulation.simulator import Simulator
 
 
@@ -38,10 +36,10 @@ def frailties(idata: xr.DataTree, **options: Unpack[FitOptions]) -> xr.DataArray
     if not fit.specification.frailty:
         raise ValueError("The process has no frailty. Sampled effects are in the posterior itself.")
     fit.check_size(len(fit.data.subjects))
-    given_paths = Frailties(fit.timeline)
+    frailties_of = Frailties(fit.given_paths.record)
     result = np.empty((fit.size, len(fit.data.subjects)))
     for draw, values in fit.each("frailties"):
-        result[draw] = given_paths.multipliers(values, fit.rng(draw))[:, 0, 0]
+        result[draw] = frailties_of.draw(values, fit.rng(draw))[:, 0, 0]
     return fit.labelled(result, {"subject": fit.data.subjects}, "frailty")
 
 
@@ -88,16 +86,14 @@ def residuals_of(fit: FitGivenPaths) -> xr.Dataset:
         fit.specification.structure,
         fit.data.subjects,
     )
-    timeline = fit.timeline
+    timeline = fit.given_paths.record
     rows, kinds = timeline.data.rows, len(structure.events)
     # Number the gaps by event, then by subject and time.
     fires = rows.event == np.arange(kinds)[:, None]
     begins = np.roll(fires, 1, axis=1)
     begins[:, rows.first] = True
     gap = begins.cumsum().reshape(fires.shape) - 1
-    at_risk = [
-        gap[spells.event, spells.row] for spells in all_spells(replay(specification, fit.data))
-    ]
+    at_risk = [gap[spells.event, spells.row] for spells in fit.observation.replay.spells]
     kept = np.unique(np.concatenate(at_risk))
     event, last_row = np.divmod(np.searchsorted(gap.ravel(), kept, "right") - 1, len(rows))
     censored, cell = ~fires[event, last_row], rows.subject[last_row] * np.int64(kinds) + event
@@ -105,10 +101,10 @@ def residuals_of(fit: FitGivenPaths) -> xr.Dataset:
     fit.check_size(2 * len(kept) + 2 * len(subjects) * kinds)
     rescaled, completed = np.empty((2, fit.size, len(kept)))
     expected = np.empty((fit.size, len(subjects) * kinds))
-    simulator, given_paths = Simulator(timeline), Frailties(timeline)
+    simulator, frailties_of = Simulator(timeline), Frailties(timeline)
     for draw, values in fit.each("residuals"):
         simulator.load(values)
-        frailty = given_paths.multipliers(values, fit.rng(draw))[:, 0]
+        frailty = frailties_of.draw(values, fit.rng(draw))[:, 0]
         totals = np.bincount(gap[structure.event].ravel(), simulator.exposures().T.ravel())
         rescaled[draw] = totals[kept] * frailty[rows.subject[last_row], specification.power[event]]
         completed[draw] = rescaled[draw] + censored * fit.rng(draw, 1).exponential(size=len(kept))
@@ -143,7 +139,7 @@ def expected_over_time(
 
     At each draw, give the events expected since the previous time, by sorted time, cell and event.
     """
-    timeline, structure = fit.timeline, fit.specification.structure
+    timeline, structure = fit.given_paths.record, fit.specification.structure
     rows, n, kinds = timeline.data.rows, len(fit.data.subjects), len(structure.events)
     subject, time = np.repeat(np.arange(n), len(times)), np.tile(times, n)
     row = rows.locate(subject, time)
@@ -152,10 +148,10 @@ def expected_over_time(
     cell, rows = replace(rows, record=cell).cut(*cuts).record, rows.cut(*cuts)
     place = (np.searchsorted(times, rows.stop) * cells + cell)[:, None] * kinds + structure.event
     simulator = Simulator(timeline.with_rows(rows, open_rows=False))
-    given_paths, power = Frailties(timeline), fit.specification.power[structure.event]
+    frailties_of, power = Frailties(timeline), fit.specification.power[structure.event]
     shape = len(times) + 1, cells, kinds
     for draw, values in fit.each("expected counts"):
         simulator.load(values)
-        frailty = given_paths.multipliers(values, fit.rng(draw))[:, 0, power]
+        frailty = frailties_of.draw(values, fit.rng(draw))[:, 0, power]
         exposures = simulator.exposures() * frailty[rows.subject]
         yield np.bincount(place.ravel(), exposures.ravel(), int(np.prod(shape))).reshape(shape)[:-1]

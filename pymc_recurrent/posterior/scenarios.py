@@ -14,8 +14,7 @@ from pymc_recurrent.data.problems import listing, suggestion
 from pymc_recurrent.data.rows import NO_EVENT, timeline_key
 from pymc_recurrent.graph.terms import terms_in
 from pymc_recurrent.posterior.patience import PACKAGE
-from pymc_recurrent.processes.specification import Specification
-from pymc_recurrent.replay.columns import scalar_terms
+from pymc_recurrent.processes.specification import Specification, scalar_terms
 
 
 def subjects_of(data: Any, specification: Specification, fitted: EventData, by: Any) -> EventData:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from pymc_recurrent.clocks import RuleSet
 from pymc_recurrent.clocks.clock import Clock
 from pymc_recurrent.clocks.rules import Rules
 from pymc_recurrent.clocks.structure import Structure
@@ -78,16 +79,12 @@ class ClockSystem(Process):
         ] + [["rules", type(self.rules).__name__, ""]]
 
     def structure_for(self, data: EventData) -> Structure:
-        states, n = tuple(self.rules.states), len(self.names)
-        shape = max(len(states), 1), n
-        return Structure(
-            self._events,
-            states,
-            self.clocks,
-            self._clock,
-            np.arange(n),
-            np.ones(shape, bool),
-            np.zeros(shape, np.int32),
+        return RuleSet(
+            events=self._events,
+            states=tuple(self.rules.states),
+            clocks=self.clocks,
+            clock=self._clock,
+            event=np.arange(len(self.names)),
             rules=self.rules,
-            timers={name: timer for timer, name in enumerate(self.names)},
+            names={name: timer for timer, name in enumerate(self.names)},
         )

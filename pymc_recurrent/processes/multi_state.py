@@ -4,10 +4,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from pymc_recurrent.clocks.clock import Clock, as_names
-from pymc_recurrent.clocks.structure import Structure, find
+from pymc_recurrent.clocks import StateGraph
+from pymc_recurrent.clocks.clock import Clock
+from pymc_recurrent.clocks.structure import Structure
 from pymc_recurrent.data import EventData
 from pymc_recurrent.data.cells import name_key
+from pymc_recurrent.data.names import as_names, find
 from pymc_recurrent.frailty.base import Frailty
 from pymc_recurrent.processes.process import Process
 
@@ -115,6 +117,13 @@ class MultiState(Process):
         if self.initial:
             initial = find([self.initial], states)[0]
         named = states if states != (UNNAMED_STATE,) else ()
-        return Structure(
-            events, named, self.clocks, np.arange(len(event)), event, runs, target, initial
+        return StateGraph(
+            events=events,
+            states=named,
+            clocks=self.clocks,
+            clock=np.arange(len(event)),
+            event=event,
+            runs=runs,
+            target=target,
+            initial=initial,
         )

@@ -1,12 +1,12 @@
 """Short spellings of `MultiState` for one recurrent event, which takes its name from the data."""
 
 import copy
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 
+from pymc_recurrent.clocks import StateGraph
 from pymc_recurrent.clocks.clock import Clock
 from pymc_recurrent.clocks.structure import Structure
 from pymc_recurrent.data import EventData
@@ -33,11 +33,16 @@ class _OneEvent(MultiState):
         clocks = tuple(map(copy.copy, self.clocks))
         for clock in clocks:
             clock.event = name
-        timers, runs = np.arange(len(clocks)), np.ones((1, len(clocks)), bool)
-        structure = Structure(
-            (name,), (), clocks, timers, 0 * timers, runs, np.zeros((1, 1), np.int32)
+        return StateGraph(
+            events=(name,),
+            states=(),
+            clocks=clocks,
+            clock=np.arange(len(clocks)),
+            event=np.zeros(len(clocks), int),
+            runs=np.ones((1, len(clocks)), bool),
+            target=np.zeros((1, 1), np.int32),
+            takes_any_name=name == UNNAMED_EVENT,
         )
-        return replace(structure, takes_any_name=name == UNNAMED_EVENT)
 
     def _refuse_several(self, data: EventData, commonest: int) -> None:
         rows, problems = data.rows, Problems(data.subjects)
@@ -111,7 +116,7 @@ class CalendarTime(_OneEvent):
 
 @double_precision()
 def _reaching_zero(alpha: Any, beta: Any) -> Any:
-    """Move alpha by a rounding error, so that an intensity like 0.3 - 3 * 0.1 is not below 0."""
+    """Raise alpha by a rounding error where that keeps 0.3 - 3 * 0.1 from being below 0."""
     steps = pt.floor(0.5 - alpha / pt.switch(beta < 0, beta, -1.0))
     left = alpha + beta * steps
     return alpha * pt.switch((left < 0) & (left > -1e-15 * alpha), 1 + 1e-15, 1.0)

@@ -1,8 +1,9 @@
 """A process with its names resolved, and with placeholders where the model's variables were."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from pytensor.graph import Variable
@@ -11,16 +12,13 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.basic import ScalarFromTensor
 
 from pymc_recurrent.clocks.clock import Clock
-from pymc_recurrent.clocks.structure import Structure, find
+from pymc_recurrent.clocks.structure import Structure
 from pymc_recurrent.data import EventData
-from pymc_recurrent.data.problems import suggestion
-from pymc_recurrent.data.rows import Rows
 from pymc_recurrent.frailty.base import NOT_FRAIL, Frailty
 from pymc_recurrent.graph.expressions import scalar_indices, substitute
 from pymc_recurrent.graph.lifting import unroll_products
-from pymc_recurrent.graph.terms import Term, model_levels, term_of, terms_in
+from pymc_recurrent.graph.terms import ROW_KINDS, Term, model_levels, term_of, terms_in
 from pymc_recurrent.graph.unknowns import uncloned
-from pymc_recurrent.memory.excitation import Excitation
 from pymc_recurrent.processes.inputs import declared_dims, model_inputs, with_known_shape
 from pymc_recurrent.processes.process import Process
 
@@ -57,35 +55,33 @@ class Specification:
             self.frailty.power_of(events) if self.frailty else [NOT_FRAIL] * len(events)
         )
 
-    def frail_counts(self, rows: Rows, event: np.ndarray) -> np.ndarray:
-        """Count events by subject and power of the frailty, from each row's event."""
-        power, n = np.append(self.power, NOT_FRAIL)[event], len(rows.first)
-        powers = range(len(self.frailty.powers) if self.frailty else 0)
-        counts = [np.bincount(rows.subject[power == k], minlength=n) for k in powers]
-        return np.ascontiguousarray(np.reshape(counts, (len(powers), n)).T)
-
     def expressions(self) -> list[TensorVariable]:
         """List the expressions of the clocks and the frailty."""
         return _expressions(self.structure, self.frailty)
 
-    def event_named(self, name: str) -> int:
-        """Find the event that `count` or an `Excitation` names."""
-        (event,) = find([name], self.structure.events)
-        if event < 0:
-            raise ValueError(
-                f"The process refers to the event {name!r}, which no clock produces. "
-                + suggestion(name, self.structure.events)
-            )
-        return int(event)
+    @cached_property
+    def row_terms(self) -> list[Term]:
+        """The scalar terms in those expressions that the data's rows fix."""
+        return scalar_terms(terms_in(self.expressions()))
 
-    def exciting(self) -> np.ndarray:
-        """Give the event that excites each timer, or -1."""
-        events = np.full(len(self.structure.clock), -1)
-        for i, clock in enumerate(self.clocks):
-            if isinstance(clock.hazard, Excitation):
-                own, by = self.structure.clock == i, clock.hazard.by
-                events[own] = self.structure.event[own] if by is None else self.event_named(by)
-        return events
+    def with_structure(self, structure: Structure) -> Self:
+        """Put in other clocks, or other rules for when they run."""
+        return replace(self, structure=structure)
+
+    def at(self, graph: TensorVariable, values: Sequence[Any]) -> TensorVariable:
+        """Put the model's variables in place of the placeholders in a graph."""
+        return substitute([graph], dict(zip(self.inputs, values, strict=True)))[0]
+
+
+def scalar_terms(terms: Iterable[Term]) -> list[Term]:
+    """List the terms that the data fix, with each `cols` taken apart."""
+    found = (
+        part
+        for term in terms
+        if term.kind in ROW_KINDS
+        for part in ([Term("col", name) for name in term.label] if term.kind == "cols" else [term])
+    )
+    return list(dict.fromkeys(found))
 
 
 def _expressions(structure: Structure, frailty: Frailty | None) -> list[TensorVariable]:
@@ -104,7 +100,7 @@ def lookups(expressions: Sequence[Variable]) -> Iterator[tuple[Variable, int, Va
 
 def _levels(term: Term, data: EventData, structure: Structure) -> tuple[Any, ...]:
     levels = term.levels or model_levels(term.dim)
-    if levels is None and structure.ruled and not data.has_column(term.label):
+    if levels is None and structure.passes_values and not data.has_column(term.label):
         raise ValueError(
             f"{term} reads a value from the rules, so its labels must be in the model's "
             f"coordinates: pm.Model(coords={{{term.dim!r}: [...]}})."
@@ -153,16 +149,16 @@ def _check_dims(term: Term, levels: tuple[Any, ...] | None, dims: set[str]) -> N
 
 
 def _check(specification: Specification, terms: list[Term]) -> None:
-    specification.exciting()
-    for name in {term.label for term in terms if term.kind == "count"} - {None}:
-        specification.event_named(name)
-    if specification.frailty:
-        specification.frailty.power_of(specification.structure.events)
-        if specification.frailty.population == "origin" and specification.structure.ruled:
-            raise ValueError(
-                'population="origin" needs to know which events end a path, and rules do not '
-                "say. Use pr.MultiState, or the default population."
-            )
+    """Refuse unknown names and lengths now, and not when something first needs them."""
+    structure, frailty = specification.structure, specification.frailty
+    named = [clock.memory.by for clock in structure.clocks if clock.memory]
+    for name in [*named, *(term.label for term in terms if term.kind == "count")]:
+        if name is not None:
+            structure.event_named(name)
+    if frailty:
+        frailty.power_of(structure.events)
+        if frailty.population == "origin":
+            structure.irreversible()
     for table, axis, index in lookups(specification.expressions()):
         term, length = term_of(index), table.type.shape[axis]
         if term in specification.levels and length not in (None, len(specification.levels[term])):

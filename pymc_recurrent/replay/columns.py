@@ -1,6 +1,6 @@
 """The values of the terms that the data fix: covariates, and positions among labels."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -9,22 +9,11 @@ from pymc_recurrent.data import EventData
 from pymc_recurrent.data.cells import positions
 from pymc_recurrent.data.problems import Problems, listing, show
 from pymc_recurrent.data.rows import changes
-from pymc_recurrent.graph.terms import ROW_KINDS, Term
-from pymc_recurrent.processes.specification import Specification
+from pymc_recurrent.graph.terms import Term, terms_in
+from pymc_recurrent.processes.specification import Specification, scalar_terms
 
 MISSING, UNSEEN = -1, -2
 """The position of a blank cell, and of a label that is not among the levels."""
-
-
-def scalar_terms(terms: Iterable[Term]) -> list[Term]:
-    """List the terms that the data fix, with each `cols` taken apart."""
-    found = (
-        part
-        for term in terms
-        if term.kind in ROW_KINDS
-        for part in ([Term("col", name) for name in term.label] if term.kind == "cols" else [term])
-    )
-    return list(dict.fromkeys(found))
 
 
 class Columns:
@@ -36,8 +25,7 @@ class Columns:
 
     def left_to_rules(self, term: Term) -> bool:
         """Tell whether only the rules can give this term a value."""
-        ruled = self._specification.structure.ruled
-        return ruled and not self._data.has_column(term.label)
+        return self._specification.structure.passes_values and not self._data.has_column(term.label)
 
     def __getitem__(self, term: Term) -> np.ndarray:
         """Give the term's value in each row."""
@@ -94,10 +82,18 @@ class Columns:
                 'new_levels="sample" draws fresh effects for new labels.',
             )
 
-    def per_subject(self, terms: Iterable[Term], user: str) -> dict[Term, np.ndarray]:
-        """Give each subject's one value of some terms, and refuse any that change."""
+    def in_rows(self, row: np.ndarray, expression: Any) -> Callable[[Term], np.ndarray]:
+        """Give the terms of an expression in some rows, and refuse any that lack a value."""
+        problems = Problems(self._data.subjects)
+        for term in scalar_terms(terms_in([expression])):
+            self.check(term, self[term][row], row, problems)
+        problems.raise_if_any()
+        return lambda term: stacked(term, lambda scalar: self[scalar][row])
+
+    def per_subject(self, expressions: Iterable[Any], user: str) -> Callable[[Term], np.ndarray]:
+        """Give the terms of some expressions by subject, and refuse any that change."""
         rows, problems = self._data.rows, Problems(self._data.subjects)
-        for term in (terms := scalar_terms(terms)):
+        for term in scalar_terms(terms_in(expressions)):
             values = self[term]
             self.check(term, values, np.arange(len(rows)), problems)
             problems.add(
@@ -108,12 +104,12 @@ class Columns:
                 f"{user} can use only covariates that are constant within each subject.",
             )
         problems.raise_if_any()
-        return {term: self[term][rows.first] for term in terms}
+        return lambda term: stacked(term, lambda scalar: self[scalar][rows.first])
 
 
 def stacked(term: Term, value_of: Any) -> np.ndarray:
     """Get a term's values from a function of scalar terms."""
     if term.kind != "cols":
         return value_of(term)
-    # By columns, so that a product with coefficients runs along memory.
+    # Stored by columns, which makes a product with coefficients faster.
     return np.stack([value_of(Term("col", name)) for name in term.label]).T

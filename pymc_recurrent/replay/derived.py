@@ -5,20 +5,20 @@ import numpy as np
 from pymc_recurrent.data import DataError, EventData
 from pymc_recurrent.data.problems import show
 from pymc_recurrent.data.rows import NO_EVENT, changes
-from pymc_recurrent.graph.terms import Term, terms_in
+from pymc_recurrent.graph.terms import Term
 from pymc_recurrent.processes.specification import Specification
-from pymc_recurrent.replay.columns import Columns, scalar_terms
+from pymc_recurrent.replay.columns import Columns
 
 EVIDENCE = 10
 """A pattern must hold at this many events, and everywhere else, to be more than chance."""
 
 
 def _read(specification: Specification, data: EventData) -> dict[Term, np.ndarray]:
-    """Give the table's own columns that the process reads. Measurements have their own times."""
+    """Give the columns that the process reads, except measurements, which are dated."""
     columns, covariates = Columns(specification, data), data.covariates
     return {
         term: np.nan_to_num(columns[term], nan=np.inf)
-        for term in scalar_terms(terms_in(specification.expressions()))
+        for term in specification.row_terms
         if not columns.left_to_rules(term)
         and covariates.header(term.label) not in covariates.measured
     }

@@ -1,37 +1,32 @@
 """Survival until a late entry, which selects subjects with small frailties."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
+from pymc_recurrent.clocks import Structure
 from pymc_recurrent.clocks.entry_state import Entry
-from pymc_recurrent.clocks.past import Past
-from pymc_recurrent.clocks.structure import CALENDAR
+from pymc_recurrent.clocks.time_scales import CALENDAR
 from pymc_recurrent.data import EventData
 from pymc_recurrent.data.problems import Problems
 from pymc_recurrent.data.rows import NO_EVENT
 from pymc_recurrent.frailty.base import NOT_FRAIL
 from pymc_recurrent.processes.specification import Specification
-from pymc_recurrent.replay.spells import HISTORY_KINDS
+from pymc_recurrent.replay.history import HISTORY_KINDS
 
 
-def selects_on_survival(specification: Specification, data: EventData) -> bool:
-    """Tell whether late entry says anything about the subjects' frailties."""
-    frailty, late = specification.frailty, data.rows.start[data.rows.first].any()
-    return bool(frailty and frailty.population == "origin" and late)
-
-
-def _is_known(specification: Specification, escaped: np.ndarray, past: Past, afresh: bool) -> bool:
-    """Tell whether the hazards that a subject escaped are the same whatever its unseen events."""
-    structure = specification.structure
-    if (escaped[past.source] != escaped[past.state]).any():
+def _is_known(structure: Structure, escaped: np.ndarray, state: int, afresh: bool) -> bool:
+    """Tell whether the hazards escaped on the way to a state are the same whatever happened."""
+    past = structure.past(state, np.ones(len(structure.events), bool), NO_EVENT)
+    if (escaped[past.sources] != escaped[state]).any():
         return False
-    for timer in np.flatnonzero(escaped[past.state]).tolist():
+    for timer in np.flatnonzero(escaped[state]).tolist():
         clock = structure.clocks[structure.clock[timer]]
         reads = any(term.kind in HISTORY_KINDS for term in clock.terms)
-        if len(past.event) and (reads or clock.excitation):
+        if len(past.events) and (reads or clock.keeps_time):
             return False
-        unaffected = past.never_restarted(timer) or (afresh and not len(past.event))
+        unaffected = past.never_restarted[timer] or (afresh and not len(past.events))
         if not unaffected and (structure.scale[timer] != CALENDAR or clock.delay):
             return False
     return True
@@ -39,16 +34,20 @@ def _is_known(specification: Specification, escaped: np.ndarray, past: Past, afr
 
 def before_entry(
     specification: Specification, data: EventData, entry: Entry
-) -> tuple[Specification, EventData]:
-    """Give the time from 0 to entry, and the clocks that each subject is known to have escaped."""
-    structure, first, n = specification.structure, data.rows[data.rows.first], len(entry.state)
+) -> tuple[Specification, EventData] | None:
+    """Give the time from 0 to entry, and the clocks that each subject is known to have escaped.
+
+    The result is None where late entry says nothing about the frailties.
+    """
+    frailty, structure, n = specification.frailty, specification.structure, len(entry.state)
+    first = data.rows[data.rows.first]
+    if not (frailty and frailty.population == "origin" and first.start.any()):
+        return None
     escaped = structure.irreversible() & (specification.power[structure.event] != NOT_FRAIL)
-    anything, unknown = np.ones(len(structure.events), bool), np.zeros(n, bool)
-    for state in np.unique(entry.state):
-        past, own = Past.of(structure, state, anything, NO_EVENT), entry.state == state
-        for afresh in (False, True):
-            if not _is_known(specification, escaped, past, afresh):
-                unknown |= own & (data.enrolment.restarted == afresh)
+    unknown = np.zeros(n, bool)
+    for state, afresh in product(np.unique(entry.state), (False, True)):
+        if not _is_known(structure, escaped, state, afresh):
+            unknown |= (entry.state == state) & (data.enrolment.restarted == afresh)
     problems = Problems(data.subjects)
     problems.add(
         "unknown selection",
@@ -76,4 +75,4 @@ def before_entry(
         prior_events={},
     )
     earlier = replace(data, rows=rows, states=structure.states, enrolment=enrolment)
-    return replace(specification, structure=replace(structure, runs=escaped)), earlier
+    return specification.with_structure(structure.with_runs(escaped)), earlier

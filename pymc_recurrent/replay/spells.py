@@ -1,62 +1,21 @@
 """The spell table: each stretch through which one clock ran with unchanging parameters."""
 
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
+from pymc_recurrent.clocks.time_scales import is_ready
 from pymc_recurrent.data.cells import as_number
 from pymc_recurrent.data.problems import Problems
 from pymc_recurrent.data.rows import NO_EVENT, changes, ranks
-from pymc_recurrent.graph.terms import Term
-from pymc_recurrent.replay.columns import Columns, scalar_terms, stacked
-from pymc_recurrent.replay.replay import Replay, is_ready
+from pymc_recurrent.graph.terms import ROW_KINDS, Term
+from pymc_recurrent.processes.specification import scalar_terms
+from pymc_recurrent.replay.columns import stacked
+from pymc_recurrent.replay.history import HISTORY_KINDS, History
 
-HISTORY_KINDS = ("count", "last_time", "last_gap")
 ROUNDING = 64 * np.finfo(np.float64).eps
 """The share of a time by which an age that is taken from it may be wrong."""
-
-
-class History:
-    """What had happened before each row."""
-
-    def __init__(self, replayed: Replay) -> None:
-        self.replay, self.rows = replayed, replayed.data.rows
-        self.columns = Columns(replayed.specification, replayed.data)
-
-    @cached_property
-    def event_rows(self) -> np.ndarray:
-        """The rows that end in an event, by event and then in order."""
-        rows = np.flatnonzero(self.replay.event != NO_EVENT)
-        return rows[np.argsort(self.replay.event[rows], kind="stable")]
-
-    def earlier(self, event: Any, row: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Count a subject's recorded events before a row, and place the latest in `event_rows`."""
-        n = np.int64(len(self.rows))
-        keys = self.replay.event[self.event_rows] * n + self.event_rows
-        end = np.searchsorted(keys, event * n + row)
-        begin = np.searchsorted(keys, event * n + self.rows.first[self.rows.subject[row]])
-        return end - begin, np.where(end > begin, end - 1, -1)
-
-    @cached_property
-    def _last(self) -> dict[str, np.ndarray]:
-        rows = self.rows
-        ends = np.where(self.replay.event != NO_EVENT, np.arange(len(rows)), -1)
-        latest = np.append(-1, np.maximum.accumulate(ends)[:-1])
-        any_yet = latest >= rows.first[rows.subject]
-        time = np.where(any_yet, rows.stop[latest], self.replay.entry.origin[rows.subject])
-        return {"last_time": time, "last_gap": np.where(any_yet, time - time[latest], 0.0)}
-
-    def value(self, term: Term, row: np.ndarray, own: Any = None) -> np.ndarray:
-        """Give a scalar term's value in some rows, for clocks of the event `own`."""
-        if term.kind == "count":
-            event = own if term.label is None else self.replay.specification.event_named(term.label)
-            return (
-                self.earlier(event, row)[0]
-                + self.replay.entry.counts[self.rows.subject[row], event]
-            )
-        return (self._last[term.kind] if term.kind in HISTORY_KINDS else self.columns[term])[row]
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +32,7 @@ class Spells:
     row, last_row : ndarray of int
         The first and the last of the data's rows that a spell covers.
     start, stop, zero : ndarray of float
-        Times. The age is 0 at `zero`, before any virtual age is added.
+        Times. The age is 0 at `zero`, before a memory adds to it.
     fired : ndarray of bool
     """
 
@@ -105,7 +64,7 @@ class Spells:
     @property
     def event(self) -> np.ndarray:
         """The event that each spell's clock produces."""
-        return self.history.replay.specification.structure.event[self.timer]
+        return self.history.structure.event[self.timer]
 
     @property
     def age_in(self) -> np.ndarray:
@@ -132,7 +91,7 @@ class Spells:
         return stacked(term, self._scalar)
 
     def _scalar(self, term: Term) -> np.ndarray:
-        history, passed = self.history, self.history.replay.values
+        history, passed = self.history, self.history.periods.passed
         values = history.value(term, self.row, self.event if term.kind == "count" else None)
         if passed and term.kind in ("col", "index"):
             cells = [passed[period].get(term.label) for period in self.period]
@@ -144,70 +103,58 @@ class Spells:
             )
         return values
 
-    def latest_exciting(self) -> np.ndarray:
-        """Place the latest exciting event in the history's `event_rows`, or give -1."""
-        return self.history.earlier(
-            self.history.replay.specification.exciting()[self.timer], self.row
-        )[1]
+
+def _cuts(history: History, clock: int, terms: list[Term]) -> np.ndarray:
+    """Mark the rows at which a clock's spells must begin, even within one period."""
+    structure, rows = history.structure, history.rows
+    cuts = ~rows.continues()
+    for term in terms:
+        # A clock's own event ends its period anyway, as do rules that pass it a new value.
+        passed = term.kind in ROW_KINDS and history.columns.left_to_rules(term)
+        if term != Term("count") and not passed:
+            cuts |= changes(history.value(term, np.arange(len(rows))))
+    own = structure.clock == clock
+    for trigger in set(structure.trigger[own & (structure.trigger != structure.event)]) - {
+        NO_EVENT
+    }:
+        cuts |= np.roll(history.event == trigger, 1)
+    return cuts
 
 
-def cut_into_spells(history: History, clock_index: int, problems: Problems) -> Spells:
+def _spells_of(history: History, index: int, problems: Problems) -> Spells:
     """Cut a clock's periods wherever risk is interrupted or one of its terms changes."""
-    replayed, rows = history.replay, history.rows
-    structure, periods = replayed.specification.structure, replayed.periods
-    clock = structure.clocks[clock_index]
+    structure, periods, rows = history.structure, history.periods, history.rows
+    clock = structure.clocks[index]
     read = scalar_terms(clock.terms)
     terms = read + [term for term in clock.terms if term.kind in HISTORY_KINDS]
-    breaks = ~rows.continues()
-    for term in terms:
-        # A clock's own event ends its period anyway.
-        if term != Term("count") and not (term in read and history.columns.left_to_rules(term)):
-            breaks |= changes(history.value(term, np.arange(len(rows))))
-    exciting = replayed.specification.exciting()[structure.clock == clock_index]
-    if (exciting != structure.event[structure.clock == clock_index]).any() and exciting[0] >= 0:
-        breaks |= np.roll(replayed.event == exciting[0], 1)
 
-    own = np.flatnonzero(structure.clock[periods.timer] == clock_index).astype(np.int32)
-    piece, bounds = (
-        np.cumsum(breaks, dtype=np.int32) - 1,
-        np.append(np.flatnonzero(breaks), len(rows)),
-    )
+    # The cuts divide the rows into pieces. A spell is the overlap of a period with a piece.
+    cuts = _cuts(history, index, terms)
+    piece, bounds = np.cumsum(cuts, dtype=np.int32) - 1, np.append(np.flatnonzero(cuts), len(rows))
+    own = np.flatnonzero(structure.clock[periods.timer] == index).astype(np.int32)
     begin = piece[periods.first[own]]
     sizes = piece[periods.last[own]] - begin + 1
     period, piece = np.repeat(own, sizes), np.repeat(begin, sizes) + ranks(sizes)
     row = np.maximum(bounds[piece], periods.first[period]).astype(np.int32)
     last_row = np.minimum(bounds[piece + 1] - 1, periods.last[period]).astype(np.int32)
+
     timer, ready, stop = periods.timer[period], periods.ready[period], rows.stop[last_row]
     start = np.minimum(np.maximum(rows.start[row], ready), stop)
-    fired = (replayed.event[last_row] == structure.event[timer]) & is_ready(stop, ready)
-    spells = Spells(
-        history,
-        terms,
-        np.array(clock.hazard.breaks),
-        timer,
-        period,
-        row,
-        last_row,
-        start,
-        stop,
-        periods.zero[period],
-        fired,
-    )
+    fired = (history.event[last_row] == structure.event[timer]) & is_ready(stop, ready)
+    zero = periods.zero[period]
+    if clock.keeps_time:
+        zero = history.latest_time(structure.trigger[timer], row)
+    breaks = np.array(clock.hazard.breaks)
+    spells = Spells(history, terms, breaks, timer, period, row, last_row, start, stop, zero, fired)
     spells = spells[(stop > start) | fired]
-    if exciting[0] >= 0:
-        latest = spells.latest_exciting()
-        since = np.append(rows.stop[history.event_rows], 0.0)[latest]
-        entered = rows.start[rows.first][spells.subject]
-        spells = replace(spells, zero=np.where(latest < 0, entered, since))
     for term in read:
         history.columns.check(term, spells.value(term), spells.row, problems)
     return spells
 
 
-def all_spells(replayed: Replay) -> list[Spells]:
+def cut_into_spells(history: History) -> list[Spells]:
     """Give the spells of each clock."""
-    history, problems = History(replayed), Problems(replayed.data.subjects)
-    clocks = range(len(replayed.specification.clocks))
-    result = [cut_into_spells(history, clock, problems) for clock in clocks]
+    problems = Problems(history.data.subjects)
+    result = [_spells_of(history, k, problems) for k in range(len(history.structure.clocks))]
     problems.raise_if_any()
     return result

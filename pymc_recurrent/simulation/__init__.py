@@ -1,5 +1,1 @@
-"""From a process and its parameters to paths."""
-
-from pymc_recurrent.simulation.paths import simulate
-
-__all__ = ["simulate"]
+"""From a specification and values of its parameters to paths. Start at `kernel.run_paths`."""

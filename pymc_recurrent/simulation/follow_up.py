@@ -5,13 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import rankdata
 
-from pymc_recurrent.data import DataError, EventData
 from pymc_recurrent.data.problems import Problems
-from pymc_recurrent.data.rows import NO_EVENT
-from pymc_recurrent.graph.terms import terms_in
-from pymc_recurrent.processes.specification import Specification
-from pymc_recurrent.replay.columns import Columns, scalar_terms
-from pymc_recurrent.replay.replay import replay
+from pymc_recurrent.replay.replay import Replay
 
 CLEAR_SCORE = 4.0
 """A log-rank score, in standard errors, that shows censoring to depend on something."""
@@ -32,17 +27,14 @@ class Records(NamedTuple):
     traits: np.ndarray
 
     @classmethod
-    def of(cls, specification: Specification, data: EventData) -> "Records":
+    def of(cls, replay: Replay) -> "Records":
         """Read them from some data."""
-        rows, columns = data.rows, Columns(specification, data)
-        terms = scalar_terms(terms_in(specification.expressions()))
-        terms = [
-            term for term in terms if term.label not in ("subject", data.covariates.subject_column)
-        ]
-        entry = rows.start[rows.first]
-        traits = np.column_stack([entry, *(columns[term][rows.first] for term in terms)])
-        ended = _ended(specification, data)
-        return cls(entry, rows.stop[rows.last], ended, np.nan_to_num(traits, nan=-np.inf))
+        data, rows = replay.data, replay.data.rows
+        ids, entry = ("subject", data.covariates.subject_column), rows.start[rows.first]
+        terms = [term for term in replay.specification.row_terms if term.label not in ids]
+        traits = np.column_stack([entry, *(replay.columns[term][rows.first] for term in terms)])
+        traits = np.nan_to_num(traits, nan=-np.inf)
+        return cls(entry, rows.stop[rows.last], replay.ends_in_event, traits)
 
     def only(self, which: np.ndarray) -> "Records":
         """Keep some subjects."""
@@ -65,7 +57,7 @@ class Records(NamedTuple):
 
         for trait in self.traits.T:
             levels, rank = np.unique(trait), rankdata(trait) / len(trait) - 0.5
-            # A trend, a bend, and each label on its own.
+            # Test for a trend, for a U shape, and for each label against the rest.
             contrasts = [
                 rank,
                 abs(rank),
@@ -79,7 +71,7 @@ class Records(NamedTuple):
             scores.append(best)
         return np.array(scores)
 
-    def censoring_times(self, luck: np.ndarray) -> np.ndarray:
+    def censoring_times(self, exponentials: np.ndarray) -> np.ndarray:
         """Turn unit exponentials into times at or after `last`, by the reverse Kaplan-Meier law."""
         entry, last, inside = self.entry, self.last, self.last > self.entry
         times, censored = np.unique(last[~self.ended & inside], return_counts=True)
@@ -87,25 +79,11 @@ class Records(NamedTuple):
         staying -= np.searchsorted(np.sort(last[inside]), times, "right")
         share = np.minimum(censored / (staying + censored), 1 - 1e-12)
         total = np.append(0.0, np.cumsum(-np.log1p(-share)))
-        needed = total[np.searchsorted(times, last)] + luck
+        needed = total[np.searchsorted(times, last)] + exponentials
         return np.append(times, last.max())[np.searchsorted(total[1:], needed)]
 
 
-def _ended(specification: Specification, data: EventData) -> np.ndarray:
-    """Mark the subjects whose record ends because nothing more can happen."""
-    structure, event = specification.structure, data.rows.event[data.rows.last]
-    if (event == NO_EVENT).all() or not (structure.ruled or structure.absorbing.any()):
-        return np.zeros(len(event), bool)
-    try:
-        return replay(specification, data).ended & (event != NO_EVENT)
-    except DataError:
-        # The events are of another process, and only lend their windows.
-        event = np.append(structure.match_events(data.events), NO_EVENT)[event]
-        final = ((structure.target < 0) | structure.absorbing[structure.target]).all(0)
-        return np.append(final, False)[event]
-
-
-def _inferred(records: Records, luck: np.ndarray) -> np.ndarray:
+def _inferred(records: Records, exponentials: np.ndarray) -> np.ndarray:
     """Draw the end of each subject's follow-up, or give NaN where the records do not show it.
 
     A study may end at a time on its clock, or some time after each entry. Each reading holds only
@@ -122,7 +100,7 @@ def _inferred(records: Records, luck: np.ndarray) -> np.ndarray:
         own = Records(
             np.round((entry - zero) / step), np.round((last - zero) / step), ended, traits
         )
-        ends = zero + step * own.censoring_times(luck)
+        ends = zero + step * own.censoring_times(exponentials)
         common = own.last[censored] == own.last.max()
         if common.all() and len(np.unique(entry[censored])) > 1:
             return ends
@@ -137,17 +115,18 @@ def _inferred(records: Records, luck: np.ndarray) -> np.ndarray:
     if score.max() >= CLEAR_SCORE:
         trait = traits[:, score.argmax()]
         for stratum in trait == np.unique(trait)[:, None]:
-            result[stratum] = _inferred(records.only(stratum), luck[stratum])
+            result[stratum] = _inferred(records.only(stratum), exponentials[stratum])
     return result
 
 
-def planned_ends(specification: Specification, data: EventData) -> np.ndarray:
+def planned_ends(replay: Replay) -> np.ndarray:
     """Give when each record would have stopped. An end that is inferred is the same each time."""
-    ended, last = _ended(specification, data), data.rows.stop[data.rows.last]
-    ends = np.where(ended, data.enrolment.follow_up, last)
+    data = replay.data
+    last = data.rows.stop[data.rows.last]
+    ends = np.where(replay.ends_in_event, data.enrolment.follow_up, last)
     if np.isnan(ends).any():
-        luck = np.random.default_rng(0).exponential(size=len(last))
-        ends = np.where(np.isnan(ends), _inferred(Records.of(specification, data), luck), ends)
+        exponentials = np.random.default_rng(0).exponential(size=len(last))
+        ends = np.where(np.isnan(ends), _inferred(Records.of(replay), exponentials), ends)
         problems = Problems(data.subjects)
         problems.add(
             "unknown follow-up",

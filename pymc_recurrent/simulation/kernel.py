@@ -1,42 +1,22 @@
-"""Simulate paths by first reaction: each running clock proposes a time, and the earliest wins."""
+"""Simulate paths by first reaction: each running timer proposes a time, and the earliest wins.
+
+Read it from `run_paths` upwards. The calls of `rare` do nothing unless only means are wanted.
+"""
 
 import math
+from typing import Any
 
 import numpy as np
-from numba import uint64
 
-from pymc_recurrent.graph.machine import interpreter as vm
-from pymc_recurrent.graph.machine.interpreter import (
-    Engine,
-    call_back,
-    compiled,
-    inlined,
-    load_row,
-    run,
-)
+from pymc_recurrent.graph.machine.interpreter import load_row, run
+from pymc_recurrent.kernels.jit import compiled, inlined
 from pymc_recurrent.simulation import rare
-from pymc_recurrent.simulation.plan import (
-    GOLDEN,
-    LATTICE,
-    Output,
-    Plan,
-    bin_of,
-    frailty_of,
-    mix,
-    tally_event,
-    tally_move,
-    uniform,
-)
-from pymc_recurrent.simulation.stepping import (
-    EVENT,
-    ON,
-    READY,
-    Clocks,
-    Schedule,
-    focus,
-    follow,
-    happen,
-)
+from pymc_recurrent.simulation import registers as reg
+from pymc_recurrent.simulation.arrays import Job, Output
+from pymc_recurrent.simulation.random_numbers import open_stream, uniform
+from pymc_recurrent.simulation.stepping import focus, follow, happen
+from pymc_recurrent.simulation.switching import RESTORE, SAVE, tell_rules
+from pymc_recurrent.simulation.tally import add_event, add_explosion, add_move
 from pymc_recurrent.simulation.waiting import wait
 
 CEILING = 1_000_000
@@ -47,150 +27,154 @@ FEW_EXPLOSIONS, LOWER_CEILING = 3, 10_000
 SHORTEST_STEP = 1 + 16 * np.finfo(np.float64).eps
 """Simulated events stay this far apart, so that they are never read back as ties."""
 
-SUBJECT, TIMER, WHEN, TOTAL, EXPLOSIONS = range(5)
-"""Entries of the report. The first three place an invalid hazard, and stay -1 if there is none."""
+NO_TIMER, INVALID = -1, -2
 
 
 @inlined
-def _run_path(
-    engine: Engine, clocks: Clocks, schedule: Schedule, plan: Plan, out: Output,
-    subject: int, replicate: int, state: int, owed: bool, is_branch: bool,
-    saved: np.ndarray, ahead: np.ndarray,
-) -> None:  # fmt: skip
-    r, memory, report = engine.registers, clocks.memory, out.report
-    path, first_row = subject * plan.replicates + replicate, schedule.split[subject]
-    last_row = schedule.offsets[subject + 1] - 1
-    zero = 0.0 if plan.study_clock else schedule.start[first_row]
-    stream, used, events = mix(plan.seed + mix(uint64(path) + GOLDEN)), 0, 0
-    ceiling = CEILING if report[EXPLOSIONS] < FEW_EXPLOSIONS else LOWER_CEILING
-    position, weight, step = int(report[TOTAL]), 1.0, 0
-    # A branch retraces its path as far as the chosen step, and tallies nothing on the way.
-    retracing, chosen = is_branch, int(plan.branch[rare.STEP]) if is_branch else 0
-    if owed:
-        ahead[0] = 0.0
-        for k in range(last_row - first_row, -1, -1):
-            plan.forced[k, len(memory)] = ahead[0]
-            rare.look_ahead(clocks, plan, subject, replicate, k, ahead)
-        weight = -math.expm1(-ahead[0])
-    if len(plan.faint) and weight < 1 and not is_branch:
-        # The path with no event is not simulated, but faint events were expected along it.
-        for row in range(first_row, last_row + 1):
-            load_row(engine, schedule.values, row)
-            rare.tally_faint(
-                engine, clocks, schedule, plan, out, path, row, state, schedule.start[row],
-                schedule.stop[row], 1 - weight, saved, -1 - row, False,
-            )  # fmt: skip
-    for row in range(max(first_row, -1 - chosen), last_row + 1 if weight > 0 else 0):
-        load_row(engine, schedule.values, row)
-        if owed:
-            rare.look_ahead(clocks, plan, subject, replicate, row - first_row, ahead)
-        now = schedule.start[row]
-        while True:
-            winner, time = -1, schedule.stop[row]
-            for timer in range(len(memory)):
-                if not memory[timer, ON]:
-                    continue
-                u, used = uniform(plan, path, stream, used), used + 1
-                if owed:
-                    # Given an event from this timer or a later one, is there one from this?
-                    u *= -math.expm1(-ahead[timer])
-                    owed = u >= -math.expm1(ahead[timer + 1] - ahead[timer])
-                    target = np.inf if owed else -math.log1p(-u)
-                else:
-                    target = -math.log(u)
-                begin = max(now, memory[timer, READY])
-                if begin >= time:
-                    continue
-                clock = focus(engine, clocks, schedule, row, timer, begin)
-                ratio = run(engine, clock, vm.RATIO) * frailty_of(
-                    clocks, plan, subject, replicate, timer
-                )
-                proposal = begin + wait(engine, clock, time - begin, target / ratio)
-                if not (proposal >= 0 and ratio >= 0 and r[vm.AGE] >= 0):
-                    report[SUBJECT], report[TIMER], report[WHEN] = subject, timer, begin
-                    return
-                if proposal < time:
-                    winner, time = timer, min(max(proposal, begin * SHORTEST_STEP + 1e-300), time)
-            if retracing and step >= chosen:
-                winner, time = int(plan.branch[rare.WINNER]), plan.branch[rare.MOMENT]
-                weight, retracing, owed = plan.branch[rare.WEIGHT], False, False
-                # The choice depended on the path's later random numbers, so it needs new ones.
-                stream, used = mix(stream + GOLDEN), len(LATTICE)
-            elif len(plan.faint) and not retracing:
-                rare.tally_faint(
-                    engine, clocks, schedule, plan, out, path, row, state, now, time, weight, saved,
-                    step, is_branch,
-                )  # fmt: skip
-            step += 1
-            if winner < 0 or r[vm.FAILED]:
-                break
-            event, source = clocks.settings[winner, EVENT], state
-            kind = plan.faint[event] if len(plan.faint) else rare.COMMON
-            final = kind != rare.COMMON and rare.is_final(clocks, state, event)
-            if kind == rare.BRANCHES and not (final or is_branch):
-                return
-            first = r[vm.COUNTS + event] == saved[vm.COUNTS + event]
-            state, now = happen(engine, clocks, schedule, row, state, event, time), time
-            if position < len(out.time):
-                out.time[position], out.event[position], out.path[position] = time, event, path
-            out.counts[subject, event] += 1
-            position, events, elapsed = position + 1, events + 1, time - zero
-            report[TOTAL] = position
-            if len(out.grid) and not retracing:
-                if not final:
-                    tally_move(out, subject, elapsed, weight, source, state)
-                counted = weight if kind == rare.COMMON else 0.0
-                if tally_event(out, subject, elapsed, counted, event, first):
-                    return
-            if events >= ceiling:
-                out.exploded[subject] = True
-                report[EXPLOSIONS] += 1
-                for k in range(bin_of(out.grid, elapsed), len(out.grid)):
-                    for channel in range(out.tally.shape[2]):
-                        out.tally[out.group[subject], k, channel] = np.inf
-                return
+def _next_event(job: Job, path: Any, row: int, now: float) -> tuple[int, float]:
+    """Give the timer that fires next and when, or `NO_TIMER` and the row's end, or `INVALID`."""
+    machine, timers = job.machine, job.timers
+    winner, time = NO_TIMER, job.rows.stop[row]
+    for k in range(len(timers.each)):
+        if not timers.each[k].on:
+            continue
+        u = uniform(job.request, path)
+        target = rare.forced_exposure(job, path, k, u) if path.must_fire else -math.log(u)
+        begin = max(now, timers.each[k].ready)
+        if begin >= time:
+            continue
+        clock = focus(machine, timers, job.rows, row, k, begin)
+        ratio = run(machine, clock, reg.RATIO) * rare.frailty_of(job, path, k)
+        proposal = begin + wait(machine, clock, time - begin, target / ratio)
+        if not (proposal >= 0 and ratio >= 0 and machine.registers[reg.AGE] >= 0):
+            report = job.out.report[0]
+            report.subject, report.timer, report.time = path.subject, k, begin
+            return INVALID, begin
+        if proposal < time:
+            winner, time = k, min(max(proposal, begin * SHORTEST_STEP + 1e-300), time)
+    return winner, time
+
+
+@inlined
+def _log(out: Output, path: Any, event: int, time: float) -> None:
+    position = out.report[0].events
+    if position < len(out.time):
+        out.time[position], out.event[position], out.path[position] = time, event, path.index
+    out.report[0].events += 1
+    out.counts[path.subject, event] += 1
+    path.events += 1
+
+
+@inlined
+def _fire(job: Job, path: Any, row: int, event: int, time: float) -> bool:
+    """Apply and record an event, and tell whether the path goes on."""
+    out, source, first = job.out, path.state, rare.is_first(job, event)
+    rarity = job.request.rarity[event] if len(job.request.rarity) else rare.COMMON
+    # A faint event has been tallied by its hazard, and so has its move if that ends the path.
+    move_is_tallied = rarity != rare.COMMON and job.timers.ends_path[source, event]
+    if rarity == rare.BRANCHES and not (move_is_tallied or path.is_branch):
+        return False
+    path.state = happen(job.machine, job.timers, job.rows, row, source, event, time)
+    _log(out, path, event, time)
+    if len(out.tally.grid) and not path.retracing:
+        if not move_is_tallied:
+            add_move(out.tally, path, time, path.weight, source, path.state)
+        weight = path.weight if rarity == rare.COMMON else 0.0
+        if not add_event(out.tally, path, time, weight, event, first):
+            return False
+    if path.events < (CEILING if out.report[0].explosions < FEW_EXPLOSIONS else LOWER_CEILING):
+        return True
+    out.exploded[path.subject] = True
+    out.report[0].explosions += 1
+    add_explosion(out.tally, path, time)
+    return False
+
+
+@inlined
+def _run_row(job: Job, path: Any, row: int) -> bool:
+    """Simulate the events of one open row, and tell whether the path goes on."""
+    load_row(job.machine, job.rows.values, row)
+    if path.must_fire:
+        rare.sum_remaining(job, path, row)
+    now = job.rows.start[row]
+    while True:
+        winner, time = _next_event(job, path, row, now)
+        if winner == INVALID:
+            return False
+        if path.retracing and path.step >= job.scratch.branch[0].step:
+            winner, time = rare.leave_for_branch(job, path)
+        elif len(job.request.rarity) and not path.retracing:
+            rare.tally_faint(job, row, now, time, path.weight, path.step)
+        path.step += 1
+        if winner == NO_TIMER or job.machine.registers[reg.FAILED]:
+            return True
+        if not _fire(job, path, row, job.timers.each[winner].event, time):
+            return False
+        now = time
+
+
+@inlined
+def _run_path(job: Job, path: Any) -> None:
+    """Simulate a path through its subject's open rows."""
+    first, end = job.rows.split[path.subject], job.rows.offsets[path.subject + 1]
+    path.events, path.step, path.retracing = 0, 0, path.is_branch
+    path.weight = rare.chance_of_an_event(job, path) if path.must_fire else 1.0
+    open_stream(job.request, path)
+    if path.is_branch:
+        first = max(first, -1 - job.scratch.branch[0].step)
+    elif len(job.request.rarity) and path.weight < 1:
+        rare.tally_quiet_path(job, path, 1 - path.weight)
+    for row in range(first, end if path.weight > 0 else first):
+        if not _run_row(job, path, row):
+            return
+
+
+@inlined
+def _copy(source: Any, target: Any) -> None:
+    """Copy one subject's registers, timers and passed values, each set given as a tuple."""
+    for i in range(min(len(source[0]), len(target[0]))):
+        target[0][i] = source[0][i]
+    for k in range(len(source[1])):
+        target[1][k] = source[1][k]
+        for term in range(source[2].shape[1]):
+            target[2][k, term] = source[2][k, term]
+
+
+@inlined
+def _must_stop(job: Job) -> bool:
+    report = job.out.report[0]
+    failed = job.machine.registers[reg.FAILED] != 0 or report.subject >= 0
+    return failed or report.events > job.request.most
 
 
 @compiled
-def run_paths(
-    engine: Engine, clocks: Clocks, schedule: Schedule, plan: Plan, out: Output,
-    saved: np.ndarray, ahead: np.ndarray, no_rows: np.ndarray,
-) -> None:  # fmt: skip
-    """Simulate each subject's open rows. `saved` and `ahead` are room to work in."""
-    r, memory, width = engine.registers, clocks.memory, clocks.memory.shape[1]
-    branches = int(len(plan.branch) > 0)
-    runs = plan.replicates << branches
-    for subject in range(len(schedule.split)):
-        state = follow(engine, clocks, schedule, subject, no_rows)
-        if len(out.grid):
-            out.tally[out.group[subject], 0, 2 * out.counts.shape[1] + state] += plan.replicates
-        # A hazard that is invalid somewhere is left to the paths, which may never get there.
-        owed = len(plan.forced) > 0 and rare.measure_ahead(engine, clocks, schedule, plan, subject)
-        for i in range(engine.first_term):
-            saved[i] = r[i]
-        if runs > 1:
-            for timer in range(len(memory)):
-                for column in range(width):
-                    saved[engine.first_term + timer * width + column] = memory[timer, column]
-            if clocks.ruled:
-                call_back(engine.callback, vm.SAVE, 0, 0.0)
-        for k in range(runs):
-            replicate, is_branch = k >> branches, (k & branches) > 0
-            if branches and not is_branch:
-                plan.branch[rare.WEIGHT] = 0.0
-            elif is_branch and plan.branch[rare.WEIGHT] == 0:
-                continue
-            if k:
-                for i in range(engine.first_term):
-                    r[i] = saved[i]
-                for timer in range(len(memory)):
-                    for column in range(width):
-                        memory[timer, column] = saved[engine.first_term + timer * width + column]
-                if clocks.ruled:
-                    call_back(engine.callback, vm.RESTORE, 0, 0.0)
-            _run_path(
-                engine, clocks, schedule, plan, out, subject, replicate, state, owed, is_branch,
-                saved, ahead,
-            )  # fmt: skip
-            if r[vm.FAILED] or out.report[SUBJECT] >= 0 or out.report[TOTAL] > plan.most:
-                return
+def run_paths(job: Job) -> None:
+    """Take each subject through its observed rows, and then simulate each of its paths."""
+    machine, timers, rows, request, out, scratch = job
+    path, branch = scratch.path[0], scratch.branch[0]
+    current = machine.registers, timers.each, timers.passed
+    saved = scratch.registers, scratch.timers, scratch.passed
+    for subject in range(len(rows.split)):
+        state = follow(machine, timers, rows, subject, scratch.exposure[:0])
+        if len(out.tally.grid):
+            out.tally.entries[out.tally.group[subject], 0, state] += request.replicates
+        # If a hazard is invalid somewhere, paths are not forced, since they may never get there.
+        forced = request.for_means and rare.measure_open_rows(job, subject)
+        _copy(current, saved)
+        if request.replicates > 1 or len(request.rarity):
+            tell_rules(machine, timers, SAVE)
+        path.subject = subject
+        path.zero = 0.0 if request.study_clock else rows.start[rows.split[subject]]
+        for replicate in range(request.replicates):
+            path.index, path.replicate = subject * request.replicates + replicate, replicate
+            branch.weight = 0.0
+            for is_branch in (False, True):
+                if is_branch and branch.weight == 0:
+                    break
+                if replicate or is_branch:
+                    _copy(saved, current)
+                    tell_rules(machine, timers, RESTORE)
+                path.state, path.must_fire, path.is_branch = state, forced, is_branch
+                _run_path(job, path)
+                if _must_stop(job):
+                    return

@@ -1,111 +1,136 @@
-"""Ways to measure what few paths would show. They keep the tally's mean, and reweight the paths.
+"""Measure what few paths would show, by weighting paths in ways that keep the tally's mean.
 
-A *forced* path is given an event, and weighted by the chance of one. A *faint* event is tallied by
-its integrated hazard, and not counted. If it leads to a state in which more can happen, the path
-stops there, and a *branch* stands for all that would follow: the same path again, with that event
-put in at a moment chosen by its hazard.
+Forcing
+    A path is drawn given that it has an event, and weighted by the chance of one. It `must_fire`
+    until a timer has done so.
+Faint events
+    An event that few paths have is not counted when it happens. Its integrated hazard is tallied
+    instead, along every path.
+Branches
+    If a faint event leads to a state in which more can happen, a path stops when it has that event.
+    One branch of each path stands for all that would follow. It is `retracing` the path up to a
+    moment chosen by the event's hazard, has the event there, and goes on with that hazard's weight.
 """
 
 import math
+from typing import Any
 
 import numpy as np
-from numba import uint64
 
-from pymc_recurrent.graph.machine import interpreter as vm
-from pymc_recurrent.graph.machine.interpreter import Engine, compiled, inlined, load_row, run
-from pymc_recurrent.simulation.plan import (
-    GOLDEN,
-    Output,
-    Plan,
-    frailty_of,
-    mix,
-    tally_event,
-    tally_move,
-    unit,
-)
-from pymc_recurrent.simulation.stepping import EVENT, ON, READY, Clocks, Schedule, exposure, focus
+from pymc_recurrent.graph.machine.interpreter import load_row, run
+from pymc_recurrent.kernels.jit import compiled, inlined
+from pymc_recurrent.simulation import registers as reg
+from pymc_recurrent.simulation.arrays import Job
+from pymc_recurrent.simulation.random_numbers import branch_uniform, change_stream, faint_uniform
+from pymc_recurrent.simulation.stepping import exposure, focus
+from pymc_recurrent.simulation.tally import add_event, add_move
 from pymc_recurrent.simulation.waiting import integral, wait
 
 COMMON, FAINT, BRANCHES = range(3)
-"""How `Plan.faint` marks an event."""
-WEIGHT, STEP, WINNER, MOMENT = range(4)
-"""Entries of `Plan.branch`. A step of -1 - row is that row of the path with no event."""
-SPARE = np.array([math.sqrt(n) % 1 * 2.0**64 for n in (19, 23)]).astype(np.uint64)
-"""More directions of the lattice of random numbers, which place the faint events."""
+"""The values of `Request.rarity`."""
 
 
 @inlined
-def is_final(clocks: Clocks, state: int, event: int) -> bool:
-    """Tell whether an event is known to end the path, so that no later move undoes its own."""
-    final = not clocks.ruled
-    for timer in range(len(clocks.memory) if final else 0):
-        final = final and not clocks.runs[clocks.target[state, event], timer]
-    return final
-
-
-@compiled
-def tally_faint(
-    engine: Engine, clocks: Clocks, schedule: Schedule, plan: Plan, out: Output,
-    path: int, row: int, state: int, now: float, end: float, weight: float, saved: np.ndarray,
-    step: int, branched: bool,
-) -> None:  # fmt: skip
-    """Tally the faint events that are expected from `now` to `end`, each at a random time.
-
-    Until the path has `branched`, they compete for its branch, in proportion to their weights.
-    """
-    subject, replicate = divmod(path, plan.replicates)
-    zero = 0.0 if plan.study_clock else schedule.start[schedule.split[subject]]
-    # The first of these placed the branch, so what follows it needs the second.
-    own = 1 if branched else 0
-    u = unit(mix(~plan.seed - uint64(own)) + uint64(path) * SPARE[own])
-    for timer in range(len(clocks.memory)):
-        event, begin = clocks.settings[timer, EVENT], max(now, clocks.memory[timer, READY])
-        if not (plan.faint[event] and clocks.memory[timer, ON] and begin < end):
-            continue
-        clock = focus(engine, clocks, schedule, row, timer, begin)
-        ratio = run(engine, clock, vm.RATIO) * frailty_of(clocks, plan, subject, replicate, timer)
-        total = integral(engine, clock, end - begin)
-        share = weight * ratio * total
-        if not share > 0:
-            continue
-        time = min(end, begin + wait(engine, clock, end - begin, u * total))
-        first = engine.registers[vm.COUNTS + event] == saved[vm.COUNTS + event]
-        tally_event(out, subject, time - zero, share, event, first)
-        if is_final(clocks, state, event):
-            tally_move(out, subject, time - zero, share, state, clocks.target[state, event])
-        elif plan.faint[event] == BRANCHES and not branched:
-            branch, key = plan.branch, mix(~plan.seed + uint64(path) * GOLDEN)
-            branch[WEIGHT] += share
-            if (
-                unit(mix(key + uint64(step * len(clocks.memory) + timer) * GOLDEN)) * branch[WEIGHT]
-                < share
-            ):
-                branch[STEP], branch[WINNER], branch[MOMENT] = step, timer, time
+def frailty_of(job: Job, path: Any, k: int) -> float:
+    """Give what the path's frailty multiplies the hazard of timer `k` by."""
+    multiplier = job.request.multiplier
+    replicate = path.replicate if multiplier.shape[1] > 1 else 0
+    return multiplier[path.subject, replicate, job.timers.each[k].power]
 
 
 @inlined
-def measure_ahead(
-    engine: Engine, clocks: Clocks, schedule: Schedule, plan: Plan, subject: int
-) -> bool:
-    """Integrate each timer over the open rows, given no event, and tell whether that worked."""
-    valid, first_row = True, schedule.split[subject]
-    for row in range(first_row, schedule.offsets[subject + 1]):
-        load_row(engine, schedule.values, row)
-        for timer in range(len(clocks.memory)):
-            plan.forced[row - first_row, timer] = own = exposure(
-                engine, clocks, schedule, row, timer
-            )
-            valid = valid and own >= 0
+def is_first(job: Job, event: int) -> bool:
+    """Tell whether an event has not yet happened in the open rows."""
+    return job.machine.registers[reg.COUNTS + event] == job.scratch.registers[reg.COUNTS + event]
+
+
+@inlined
+def measure_open_rows(job: Job, subject: int) -> bool:
+    """Integrate each timer over the open rows, given no event, and tell whether all were valid."""
+    rows, valid, first = job.rows, True, job.rows.split[subject]
+    for row in range(first, rows.offsets[subject + 1]):
+        load_row(job.machine, rows.values, row)
+        for k in range(len(job.timers.each)):
+            own = exposure(job.machine, job.timers, rows, row, k)
+            job.scratch.exposure[row - first, k], valid = own, valid and own >= 0
     return valid
 
 
 @inlined
-def look_ahead(
-    clocks: Clocks, plan: Plan, subject: int, replicate: int, k: int, ahead: np.ndarray
-) -> None:
-    """Give for each timer the exposure of it and later timers in open row `k`, and of later rows."""
-    timers = len(clocks.memory)
-    ahead[timers] = plan.forced[k, timers]
-    for timer in range(timers - 1, -1, -1):
-        own = plan.forced[k, timer] * frailty_of(clocks, plan, subject, replicate, timer)
-        ahead[timer] = ahead[timer + 1] + min(own, 1e3)
+def sum_remaining(job: Job, path: Any, row: int) -> None:
+    """Fill in `Scratch.remaining` for a row."""
+    own, remaining = job.scratch.exposure[row - job.rows.split[path.subject]], job.scratch.remaining
+    remaining[-1] = own[-1]
+    for k in range(len(job.timers.each) - 1, -1, -1):
+        remaining[k] = remaining[k + 1] + min(own[k] * frailty_of(job, path, k), 1e3)
+
+
+@inlined
+def chance_of_an_event(job: Job, path: Any) -> float:
+    """Give the chance that a path has any event, and fill in the sums over later rows."""
+    first, later = job.rows.split[path.subject], 0.0
+    for row in range(job.rows.offsets[path.subject + 1] - 1, first - 1, -1):
+        job.scratch.exposure[row - first, -1] = later
+        sum_remaining(job, path, row)
+        later = job.scratch.remaining[0]
+    return -math.expm1(-later)
+
+
+@inlined
+def forced_exposure(job: Job, path: Any, k: int, u: float) -> float:
+    """Draw the exposure at which timer `k` fires in this row, or inf, in a forced path."""
+    remaining = job.scratch.remaining
+    u *= -math.expm1(-remaining[k])
+    path.must_fire = u >= -math.expm1(remaining[k + 1] - remaining[k])
+    return np.inf if path.must_fire else -math.log1p(-u)
+
+
+@compiled
+def tally_faint(job: Job, row: int, now: float, end: float, weight: float, step: int) -> None:
+    """Tally the faint events that are expected from `now` to `end`, each at a random time.
+
+    Outside a branch, each may become the path's branch, with a chance in proportion to its weight.
+    """
+    machine, timers, request, tally = job.machine, job.timers, job.request, job.out.tally
+    path, branch = job.scratch.path[0], job.scratch.branch[0]
+    u = faint_uniform(request, path)
+    for k in range(len(timers.each)):
+        event, begin = timers.each[k].event, max(now, timers.each[k].ready)
+        if request.rarity[event] == COMMON or not timers.each[k].on or begin >= end:
+            continue
+        clock = focus(machine, timers, job.rows, row, k, begin)
+        ratio = run(machine, clock, reg.RATIO) * frailty_of(job, path, k)
+        total = integral(machine, clock, end - begin)
+        expected = weight * ratio * total
+        if not expected > 0:
+            continue
+        time = min(end, begin + wait(machine, clock, end - begin, u * total))
+        add_event(tally, path, time, expected, event, is_first(job, event))
+        if timers.ends_path[path.state, event]:
+            add_move(tally, path, time, expected, path.state, timers.target[path.state, event])
+        elif request.rarity[event] == BRANCHES and not path.is_branch:
+            branch.weight += expected
+            if (
+                branch_uniform(request, path, step * len(timers.each) + k) * branch.weight
+                < expected
+            ):
+                branch.step, branch.timer, branch.time = step, k, time
+
+
+@inlined
+def tally_quiet_path(job: Job, path: Any, weight: float) -> None:
+    """Tally the faint events along the path with no event, which forcing never simulates."""
+    rows = job.rows
+    for row in range(rows.split[path.subject], rows.offsets[path.subject + 1]):
+        load_row(job.machine, rows.values, row)
+        tally_faint(job, row, rows.start[row], rows.stop[row], weight, -1 - row)
+
+
+@inlined
+def leave_for_branch(job: Job, path: Any) -> tuple[int, float]:
+    """End the retracing, and give the timer and the time of the branch's event."""
+    branch = job.scratch.branch[0]
+    path.weight, path.retracing, path.must_fire = branch.weight, False, False
+    # The choice of branch depended on the path's later random numbers, so they cannot be reused.
+    change_stream(path)
+    return branch.timer, branch.time

@@ -1,186 +1,146 @@
-"""The state of one subject's clocks, and how an event changes it."""
+"""Take one subject through its events, one at a time, keeping its timers and registers current.
+
+This shares nothing with the vectorised replay but the time scales, so the two check each other.
+"""
 
 import math
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from pymc_recurrent.clocks.structure import CALENDAR, first_ready, next_ready
-from pymc_recurrent.graph.machine import interpreter as vm
-from pymc_recurrent.graph.machine.interpreter import (
-    Engine,
-    call_back,
-    compiled,
-    inlined,
-    load_row,
-    run,
-)
+from pymc_recurrent.graph.machine.interpreter import Machine, has, load_row, run
+from pymc_recurrent.kernels.jit import compiled, inlined
+from pymc_recurrent.simulation import registers as reg
+from pymc_recurrent.simulation.arrays import TimelineArrays, Timers
+from pymc_recurrent.simulation.switching import switch_at_entry, switch_at_event
 from pymc_recurrent.simulation.waiting import integral
-
-ON, READY, ZERO, CARRIED, EXCITED_AT, DELAY, VALUES = range(7)
-"""Columns of a timer's memory. `CARRIED` is its virtual age or its level of excitation."""
-
-CLOCK, EVENT, SCALE, EXCITED_BY, REPAIR, POWER = range(6)
-"""Columns of a timer's settings. `REPAIR` is the kind of its virtual age, or 0."""
-
-
-class Clocks(NamedTuple):
-    """A structure's arrays, with the memory of each timer."""
-
-    settings: np.ndarray
-    memory: np.ndarray
-    runs: np.ndarray
-    target: np.ndarray
-    ruled: bool
-
-
-class Schedule(NamedTuple):
-    """The rows of each subject. Those before `split` are observed, and the rest are open.
-
-    The arrays from `state` on are those of `Entry`.
-    """
-
-    offsets: np.ndarray
-    split: np.ndarray
-    start: np.ndarray
-    stop: np.ndarray
-    event: np.ndarray
-    values: np.ndarray
-    state: np.ndarray
-    origin: np.ndarray
-    counts: np.ndarray
-    index_event: np.ndarray
-    has_past: np.ndarray
-    from_zero: np.ndarray
-    repaired: np.ndarray
-    brings: np.ndarray
-
-
-@compiled
-def _brought(engine: Engine, clocks: Clocks, schedule: Schedule, subject: int, timer: int) -> float:
-    """Give the virtual age or the level of excitation with which a subject enters."""
-    clock, by = clocks.settings[timer, CLOCK], clocks.settings[timer, EXCITED_BY]
-    value = 1.0 if by >= 0 and by == schedule.index_event[subject] else 0.0
-    if schedule.has_past[subject]:
-        load_row(engine, schedule.values, schedule.offsets[subject])
-        if schedule.repaired[subject, timer]:
-            value += run(engine, clock, vm.CARRY) * schedule.origin[subject]
-        elif schedule.brings[subject, timer]:
-            value += run(engine, clock, vm.AT_ENTRY)
-    return value
 
 
 @inlined
-def enter(engine: Engine, clocks: Clocks, schedule: Schedule, subject: int) -> int:
-    """Set the clocks for a subject's entry, and give its state."""
-    r, memory = engine.registers, clocks.memory
-    state, origin, first = (
-        schedule.state[subject],
-        schedule.origin[subject],
-        schedule.offsets[subject],
-    )
-    r[vm.LAST_TIME], r[vm.LAST_GAP] = origin, 0.0
-    for event in range(schedule.counts.shape[1]):
-        r[vm.COUNTS + event] = schedule.counts[subject, event]
-    for timer in range(len(memory)):
-        scale, since = (
-            clocks.settings[timer, SCALE],
-            origin * (1 - schedule.from_zero[subject, timer]),
-        )
-        memory[timer, ON] = clocks.runs[state, timer] and not clocks.ruled
-        memory[timer, READY] = ready = first_ready(scale, memory[timer, DELAY], since)
-        memory[timer, ZERO] = 0.0 if scale == CALENDAR else ready
-        memory[timer, CARRIED], memory[timer, EXCITED_AT] = 0.0, schedule.start[first]
-        if clocks.settings[timer, REPAIR] or clocks.settings[timer, EXCITED_BY] >= 0:
-            memory[timer, CARRIED] = _brought(engine, clocks, schedule, subject, timer)
-    return call_back(engine.callback, vm.BEGIN, subject, origin) if clocks.ruled else state
+def _own_age(timer: Any, time: float) -> float:
+    """Give a timer's age, before its memory adds to it."""
+    return max(time - (timer.updated_at if timer.trigger >= 0 else timer.zero), 0.0)
 
 
 @inlined
 def focus(
-    engine: Engine, clocks: Clocks, schedule: Schedule, row: int, timer: int, time: float
+    machine: Machine, timers: Timers, rows: TimelineArrays, row: int, k: int, time: float
 ) -> int:
-    """Put what a timer's hazard reads at `time` in the registers, and give its clock."""
-    r, memory = engine.registers, clocks.memory
-    r[vm.TIME], r[vm.OWN_COUNT] = time, r[vm.COUNTS + clocks.settings[timer, EVENT]]
-    if clocks.settings[timer, EXCITED_BY] >= 0:
-        r[vm.AGE], r[vm.LEVEL] = max(time - memory[timer, EXCITED_AT], 0.0), memory[timer, CARRIED]
-    else:
-        r[vm.AGE] = max(time - memory[timer, ZERO], 0.0) + memory[timer, CARRIED]
-    for term in range(memory.shape[1] - VALUES):
-        own = memory[timer, VALUES + term]
-        r[engine.first_term + term] = own if own == own else schedule.values[row, term]
-    return clocks.settings[timer, CLOCK]
+    """Put what timer `k` reads at a time in the registers, and give its clock."""
+    r, timer = machine.registers, timers.each[k]
+    r[reg.TIME], r[reg.OWN_COUNT] = time, r[reg.COUNTS + timer.event]
+    r[reg.AGE], r[reg.MEMORY] = _own_age(timer, time), timer.memory
+    for term in range(timers.passed.shape[1]):
+        passed = timers.passed[k, term]
+        r[machine.first_term + term] = rows.values[row, term] if math.isnan(passed) else passed
+    if has(machine, timer.clock, reg.ADDED_AGE):
+        r[reg.AGE] += run(machine, timer.clock, reg.ADDED_AGE)
+    return timer.clock
+
+
+@inlined
+def _update_memory(machine: Machine, timer: Any, elapsed: float) -> None:
+    machine.registers[reg.MEMORY], machine.registers[reg.ELAPSED] = timer.memory, elapsed
+    timer.memory = run(machine, timer.clock, reg.UPDATE)
+
+
+@compiled
+def _start_memory(
+    machine: Machine, timers: Timers, rows: TimelineArrays, subject: int, k: int
+) -> None:
+    timer, entry, first = timers.each[k], rows.entry, rows.offsets[subject]
+    load_row(machine, rows.values, first)
+    timer.memory = timer.first_memory = run(machine, timer.clock, reg.START)
+    timer.updated_at = rows.start[first]
+    if entry.brings[subject, k]:
+        timer.memory = run(machine, timer.clock, reg.AT_ENTRY)
+    if entry.updated[subject, k]:
+        _update_memory(machine, timer, 0.0 if timer.trigger >= 0 else entry.origin[subject])
+
+
+@inlined
+def enter(machine: Machine, timers: Timers, rows: TimelineArrays, subject: int) -> int:
+    """Set everything for a subject's entry, and give its state."""
+    r, entry = machine.registers, rows.entry
+    r[reg.LAST_TIME], r[reg.LAST_GAP] = entry.origin[subject], 0.0
+    for event in range(entry.counts.shape[1]):
+        r[reg.COUNTS + event] = entry.counts[subject, event]
+    for k in range(len(timers.each)):
+        if has(machine, timers.each[k].clock, reg.START):
+            _start_memory(machine, timers, rows, subject, k)
+    return switch_at_entry(machine, timers, entry, subject)
 
 
 @inlined
 def happen(
-    engine: Engine,
-    clocks: Clocks,
-    schedule: Schedule,
-    row: int,
-    state: int,
-    event: int,
-    time: float,
-) -> int:
+    machine: Machine, timers: Timers, rows: TimelineArrays,
+    row: int, state: int, event: int, time: float,
+) -> int:  # fmt: skip
     """Apply an event, and give the new state."""
-    r, memory, settings = engine.registers, clocks.memory, clocks.settings
-    before, after = r[vm.LAST_TIME], clocks.target[state, event]
-    for timer in range(len(memory)):
-        was_on = memory[timer, ON] != 0
-        fired = was_on and settings[timer, EVENT] == event
-        if settings[timer, EXCITED_BY] == event:
-            decay = run(engine, focus(engine, clocks, schedule, row, timer, time), vm.CARRY)
-            memory[timer, CARRIED] = 1 + memory[timer, CARRIED] * math.exp(-decay * r[vm.AGE])
-            memory[timer, EXCITED_AT] = time
-        elif fired and settings[timer, REPAIR] and time >= memory[timer, READY]:
-            q = run(engine, focus(engine, clocks, schedule, row, timer, time), vm.CARRY)
-            kept = memory[timer, CARRIED] * (q if settings[timer, REPAIR] == 2 else 1.0)
-            memory[timer, CARRIED] = kept + q * (time - memory[timer, ZERO])
-        if not clocks.ruled:
-            scale, ready = settings[timer, SCALE], memory[timer, READY]
-            ready = next_ready(scale, memory[timer, DELAY], was_on, fired, ready, before, time)
-            memory[timer, ON], memory[timer, READY] = clocks.runs[after, timer], ready
-            memory[timer, ZERO] = 0.0 if scale == CALENDAR else ready
-    r[vm.LAST_TIME], r[vm.LAST_GAP] = time, time - before
-    r[vm.COUNTS + event] += 1
-    return call_back(engine.callback, vm.FIRE, event, time) if clocks.ruled else after
+    r = machine.registers
+    for k in range(len(timers.each)):
+        timer = timers.each[k]
+        if has(machine, timer.clock, reg.UPDATE):
+            fired = timer.on and timer.event == event and time >= timer.ready
+            if timer.trigger == event if timer.trigger >= 0 else fired:
+                focus(machine, timers, rows, row, k, time)
+                _update_memory(machine, timer, _own_age(timer, time))
+                timer.updated_at = time
+    before = r[reg.LAST_TIME]
+    r[reg.LAST_TIME], r[reg.LAST_GAP] = time, time - before
+    r[reg.COUNTS + event] += 1
+    return switch_at_event(machine, timers, state, event, before, time)
 
 
 @compiled
-def exposure(engine: Engine, clocks: Clocks, schedule: Schedule, row: int, timer: int) -> float:
-    """Integrate a timer's hazard over a row in which nothing happens."""
-    begin = max(schedule.start[row], clocks.memory[timer, READY])
-    if not clocks.memory[timer, ON] or begin >= schedule.stop[row]:
+def exposure(machine: Machine, timers: Timers, rows: TimelineArrays, row: int, k: int) -> float:
+    """Integrate the hazard of timer `k`, without frailty, over a row in which nothing happens."""
+    begin = max(rows.start[row], timers.each[k].ready)
+    if not timers.each[k].on or begin >= rows.stop[row]:
         return 0.0
-    clock = focus(engine, clocks, schedule, row, timer, begin)
-    return run(engine, clock, vm.RATIO) * integral(engine, clock, schedule.stop[row] - begin)
+    clock = focus(machine, timers, rows, row, k, begin)
+    return run(machine, clock, reg.RATIO) * integral(machine, clock, rows.stop[row] - begin)
 
 
 @compiled
-def follow(
-    engine: Engine, clocks: Clocks, schedule: Schedule, subject: int, out: np.ndarray
-) -> int:
+def follow(machine: Machine, timers: Timers, rows: TimelineArrays, subject: int, out: Any) -> int:
     """Take a subject through its observed rows, and give its state after them.
 
     If `out` has rows, it receives the integrated hazard by row and timer.
     """
-    state = enter(engine, clocks, schedule, subject)
-    for row in range(schedule.offsets[subject], schedule.split[subject]):
-        load_row(engine, schedule.values, row)
-        for timer in range(len(clocks.memory) if len(out) else 0):
-            out[row, timer] = exposure(engine, clocks, schedule, row, timer)
-        if schedule.event[row] >= 0:
-            state = happen(
-                engine, clocks, schedule, row, state, schedule.event[row], schedule.stop[row]
-            )
+    state = enter(machine, timers, rows, subject)
+    for row in range(rows.offsets[subject], rows.split[subject]):
+        load_row(machine, rows.values, row)
+        for k in range(len(timers.each) if len(out) else 0):
+            out[row, k] = exposure(machine, timers, rows, row, k)
+        if rows.event[row] >= 0:
+            state = happen(machine, timers, rows, row, state, rows.event[row], rows.stop[row])
     return state
 
 
 @compiled
-def measure(engine: Engine, clocks: Clocks, schedule: Schedule, out: np.ndarray) -> None:
+def measure(machine: Machine, timers: Timers, rows: TimelineArrays, out: np.ndarray) -> None:
     """Integrate each timer's hazard over each observed row."""
-    for subject in range(len(schedule.split)):
-        follow(engine, clocks, schedule, subject, out)
-        if engine.registers[vm.FAILED]:
+    for subject in range(len(rows.split)):
+        follow(machine, timers, rows, subject, out)
+        if machine.registers[reg.FAILED]:
             return
+
+
+@compiled
+def evaluate(
+    machine: Machine, block: int, section: int, updated: bool, values: Any, ages: Any, out: Any
+) -> None:
+    """Run a section for each row of `values`, at each age, in a path with no events.
+
+    A memory has its first value, or if it is `updated`, that after one event at time 0.
+    """
+    r = machine.registers
+    for row in range(len(values)):
+        load_row(machine, values, row)
+        r[reg.MEMORY] = run(machine, block, reg.START) if has(machine, block, reg.START) else 0.0
+        if updated:
+            r[reg.MEMORY] = run(machine, block, reg.UPDATE)
+        for i in range(len(ages)):
+            r[reg.AGE] = r[reg.TIME] = ages[i]
+            out[row, i] = run(machine, block, section)

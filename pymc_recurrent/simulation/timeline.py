@@ -1,4 +1,4 @@
-"""The rows that subjects are taken through: as observed, afresh, from a new start, or onwards."""
+"""The rows that the simulator takes subjects through: first observed ones, then open ones."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,24 +7,22 @@ from typing import Any, Self
 import numpy as np
 
 from pymc_recurrent.clocks.entry_state import Entry
-from pymc_recurrent.clocks.states import walk_states
 from pymc_recurrent.data import EventData
 from pymc_recurrent.data.problems import Problems
 from pymc_recurrent.data.rows import NO_EVENT, Rows, changes
-from pymc_recurrent.graph.terms import Term, terms_in
-from pymc_recurrent.processes.specification import Specification
-from pymc_recurrent.replay.columns import Columns, scalar_terms
+from pymc_recurrent.graph.terms import Term
+from pymc_recurrent.processes.specification import Specification, scalar_terms
+from pymc_recurrent.replay.columns import Columns
 from pymc_recurrent.replay.derived import refuse_replaying_history
 from pymc_recurrent.replay.entry import entry_of
-from pymc_recurrent.replay.replay import replay
+from pymc_recurrent.replay.replay import Replay
+from pymc_recurrent.simulation.arrays import TimelineArrays
 from pymc_recurrent.simulation.follow_up import planned_ends
-from pymc_recurrent.simulation.schedule import schedule_of
-from pymc_recurrent.simulation.stepping import Schedule
 
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
-    """Data whose events are those of the process. A subject's rows from `split` on are open."""
+    """Data in the process's own events. From a subject's `split` on, events are to be simulated."""
 
     specification: Specification
     data: EventData
@@ -37,18 +35,18 @@ class Timeline:
         return cls(specification, data, entry, rows.first)
 
     @classmethod
-    def observed(cls, specification: Specification, data: EventData) -> Self:
+    def observed(cls, replay: Replay) -> Self:
         """Keep the observed rows and events, and leave nothing open."""
-        replayed = replay(specification, data)
-        rows = replace(data.rows, event=replayed.event)
-        return replace(cls._of(specification, data, rows, replayed.entry), split=rows.offsets[1:])
+        rows = replace(replay.data.rows, event=replay.history.event)
+        timeline = cls._of(replay.specification, replay.data, rows, replay.entry)
+        return replace(timeline, split=rows.offsets[1:])
 
     @classmethod
-    def afresh(cls, specification: Specification, data: EventData) -> Self:
+    def afresh(cls, replay: Replay) -> Self:
         """Open all time at risk. A record that ended early runs on to its planned end."""
-        entry, rows = entry_of(specification, data), data.rows
+        specification, data, entry = replay.specification, replay.data, replay.entry
         refuse_replaying_history(specification, data)
-        ends = planned_ends(specification, data)
+        rows, ends = data.rows, planned_ends(replay)
         if (ends > rows.stop[rows.last]).any():
             rows = data.covariates.continued(rows, ends)
             rows = rows[(rows.stop > rows.start) | changes(rows.subject)]
@@ -72,7 +70,7 @@ class Timeline:
         rows = data.covariates.continued(data.rows, np.maximum(end, data.rows.stop[data.rows.last]))
         columns = Columns(specification, replace(data, rows=rows))
         new = first = changes(rows.subject)
-        for term in scalar_terms(terms_in(specification.expressions())):
+        for term in specification.row_terms:
             new = new | (changes(columns[term]) & (not columns.left_to_rules(term)))
         rows = rows[first | (new & (rows.start < end))]
         last = np.roll(changes(rows.subject), -1)
@@ -92,12 +90,12 @@ class Timeline:
             prior_events={},
         )
         data = replace(data, rows=rows, states=specification.structure.states, enrolment=enrolment)
-        entry = entry_of(specification, data)
+        entry = entry_of(specification.structure, data)
         entry = entry._replace(has_past=entry.has_past & False, brings=entry.brings & False)
         return cls._of(specification, data, rows, entry)
 
-    def extended(self, horizon: float) -> Self:
-        """Open the `horizon` after each subject's last row."""
+    def extended(self, horizon: float, ended: np.ndarray) -> Self:
+        """Open the `horizon` after each subject's last row, where some paths have `ended`."""
         refuse_replaying_history(self.specification, self.data)
         observed = self.data.rows
         rows = self.data.covariates.continued(observed, observed.stop[observed.last] + horizon)
@@ -105,23 +103,19 @@ class Timeline:
         timeline = replace(self, data=replace(self.data, rows=rows), split=split)
         if (observed.stop[observed.last] == observed.start[observed.first]).any():
             # The past of a subject who was never at risk did not matter until now.
-            entry_of(self.specification, timeline.data)
+            entry_of(self.specification.structure, timeline.data)
         # No covariate bears on the future of a path that has ended, so any values will do.
         if self.data.covariates.later is not None:
-            timeline = timeline._lent(
-                self._ended[rows.subject], observed.record[observed.last][rows.subject]
+            timeline = timeline._with_covariates_of(
+                ended[rows.subject], observed.record[observed.last][rows.subject]
             )
         lacking = np.any([*timeline._lacking().values(), np.zeros(len(rows), bool)], axis=0)
         if lacking.any():
             complete = timeline.data.rows.record[lacking.argmin()]
-            timeline = timeline._lent(self._ended[rows.subject] & lacking, complete)
+            timeline = timeline._with_covariates_of(ended[rows.subject] & lacking, complete)
         return timeline
 
-    @cached_property
-    def _ended(self) -> np.ndarray:
-        return replay(self.specification, self.data).ended
-
-    def _lent(self, where: np.ndarray, record: np.ndarray) -> Self:
+    def _with_covariates_of(self, where: np.ndarray, record: np.ndarray) -> Self:
         """Give some rows the covariates of another record."""
         rows = replace(self.data.rows, record=np.where(where, record, self.data.rows.record))
         return replace(self, data=replace(self.data, rows=rows))
@@ -131,7 +125,7 @@ class Timeline:
         columns = Columns(self.specification, self.data)
         return {
             term: ~np.isfinite(columns[term]) if term.kind == "col" else columns[term] < 0
-            for term in scalar_terms(terms_in(self.specification.expressions()))
+            for term in self.specification.row_terms
             if not columns.left_to_rules(term)
         }
 
@@ -148,9 +142,8 @@ class Timeline:
 
     @cached_property
     def state(self) -> np.ndarray:
-        """Each subject's state when its open rows begin, unless rules decide it."""
-        rows, target = self.data.rows, self.specification.structure.target
-        return walk_states(rows.offsets, rows.event, target, self.entry.state)[1]
+        """Each subject's state when its open rows begin."""
+        return self.specification.structure.walk(self.data, self.entry, self.data.rows.event).final
 
     def open_part(self) -> Self:
         """Drop the observed rows, and keep only the state and the counts that they lead to."""
@@ -165,7 +158,7 @@ class Timeline:
 
         Also give the subjects that were kept, and each subject's position among them.
         """
-        rows, values, everyone = self.data.rows, self.schedule.values, np.arange(len(self.split))
+        rows, values, everyone = self.data.rows, self.arrays.values, np.arange(len(self.split))
         if not merge:
             return self, everyone, everyone
         alone = np.where(rows.first == rows.last, -1, everyone)
@@ -191,10 +184,23 @@ class Timeline:
         return replace(self, data=data, entry=Entry(*(x[kept] for x in self.entry)), split=split)
 
     @cached_property
-    def schedule(self) -> Schedule:
-        """The arrays that the kernel reads."""
+    def arrays(self) -> TimelineArrays:
+        """It as compiled code reads it, in types that are always the same."""
         self._check_covariates()
-        return schedule_of(self.specification, self.data, self.entry, self.split)
+        rows, terms = self.data.rows, self.specification.row_terms
+        columns, values = Columns(self.specification, self.data), np.empty((len(rows), len(terms)))
+        for i, term in enumerate(terms):
+            is_unknown = (columns[term] < 0) & (term.kind == "index")
+            values[:, i] = np.where(is_unknown, np.nan, columns[term])
+
+        def plain(x: np.ndarray) -> np.ndarray:
+            return np.array(x, np.int64 if x.dtype.kind == "i" else None, order="C")
+
+        offsets, split, start, stop, event = map(
+            plain, (rows.offsets, self.split, rows.start, rows.stop, rows.event)
+        )
+        entry = Entry._make(map(plain, self.entry))
+        return TimelineArrays(offsets, split, start, stop, event, values, entry)
 
     def _check_covariates(self) -> None:
         """Refuse a missing value in an open row, if a clock that can still run would read it."""

@@ -7,7 +7,15 @@ import math
 
 import numpy as np
 
-from pymc_recurrent.graph.machine.interpreter import (
+from pymc_recurrent.graph.machine.interpreter import Machine, has, run
+from pymc_recurrent.kernels.jit import compiled, inlined
+from pymc_recurrent.kernels.quadrature_rules import (
+    NARROWEST,
+    NESTED,
+    SINGULAR,
+    highest_coefficients,
+)
+from pymc_recurrent.simulation.registers import (
     AGE,
     EXPOSURE,
     GUESS,
@@ -17,17 +25,6 @@ from pymc_recurrent.graph.machine.interpreter import (
     ROUGHNESS,
     SWITCH,
     WAIT,
-    Engine,
-    compiled,
-    has,
-    inlined,
-    run,
-)
-from pymc_recurrent.kernels.quadrature_rules import (
-    NARROWEST,
-    NESTED,
-    SINGULAR,
-    highest_coefficients,
 )
 
 PANEL_TOLERANCE = 1e-7
@@ -48,42 +45,42 @@ SIZES = np.array([len(NESTED.nodes), len(SINGULAR.nodes)])
 
 
 @inlined
-def _at(engine: Engine, clock: int, section: int, offset: float) -> float:
-    engine.registers[OFFSET] = offset
-    return run(engine, clock, section)
+def _at(machine: Machine, clock: int, section: int, offset: float) -> float:
+    machine.registers[OFFSET] = offset
+    return run(machine, clock, section)
 
 
 @compiled
-def _panel(engine: Engine, clock: int, begin: float, length: float) -> tuple[float, float]:
+def _panel(machine: Machine, clock: int, begin: float, length: float) -> tuple[float, float]:
     """Give the integral over one stretch, and an estimate of its error."""
-    if has(engine, clock, INTEGRAL):
-        return _at(engine, clock, INTEGRAL, length), 0.0
-    rule = int(engine.registers[AGE] + begin == 0)
+    if has(machine, clock, INTEGRAL):
+        return _at(machine, clock, INTEGRAL, length), 0.0
+    rule = int(machine.registers[AGE] + begin == 0)
     value = error = 0.0
     for i in range(SIZES[rule]):
-        height = math.exp(_at(engine, clock, LOG_HAZARD, begin + length * RULES[rule, 0, i]))
+        height = math.exp(_at(machine, clock, LOG_HAZARD, begin + length * RULES[rule, 0, i]))
         value += height * RULES[rule, 1, i]
         error += height * RULES[rule, 2, i]
     return value * length, abs(error) * length
 
 
 @compiled
-def _is_rough(engine: Engine, clock: int, begin: float, length: float) -> bool:
+def _is_rough(machine: Machine, clock: int, begin: float, length: float) -> bool:
     """Tell whether a narrow feature may lie between the nodes of a stretch."""
     a = b = c = 0.0
     for i in range(SIZES[0]):
         # The ends are avoided, since rounding can put them on the far side of a switch.
         share = 1e-6 + (1 - 2e-6) * RULES[0, 0, i]
-        if engine.registers[AGE] + begin == 0:
+        if machine.registers[AGE] + begin == 0:
             share = math.exp(LOG_AGES * (share - 1))
-        signal = _at(engine, clock, ROUGHNESS, begin + length * share)
+        signal = _at(machine, clock, ROUGHNESS, begin + length * share)
         a, b, c = a + signal * TAIL[0, i], b + signal * TAIL[1, i], c + signal * TAIL[2, i]
     return abs(a) + abs(b) + abs(c) > SMOOTH_SIGNAL
 
 
 @compiled
 def _root(
-    engine: Engine, clock: int, begin: float, length: float, value: float, target: float
+    machine: Machine, clock: int, begin: float, length: float, value: float, target: float
 ) -> float:
     """Solve inside a stretch whose integral is `value`, by bracketed Newton steps in logs."""
     low, high = 0.0, length
@@ -93,41 +90,41 @@ def _root(
         if abs(value - target) <= ROOT_TOLERANCE * target or high - low <= 1e-15 * high:
             break
         low, high = (length, high) if value < target else (low, length)
-        height = math.exp(_at(engine, clock, LOG_HAZARD, begin + length))
+        height = math.exp(_at(machine, clock, LOG_HAZARD, begin + length))
         length *= (target / value) ** (value / (length * height))
         if not low < length < high or iteration % 8 == 7:
             length = math.sqrt(low) * math.sqrt(high) if low > 0 else high / 64
-        if iteration == 0 and 0 < 8 * engine.registers[GUESS] < high:
-            # The stretch may be vast, and recent roots are of the right order.
-            length = engine.registers[GUESS]
-        value = _panel(engine, clock, begin, length)[0]
-    engine.registers[GUESS] = 0.5 * (length + engine.registers[GUESS])
+        if iteration == 0 and 0 < 8 * machine.registers[GUESS] < high:
+            # The stretch may be far too long, so start from the size of recent roots.
+            length = machine.registers[GUESS]
+        value = _panel(machine, clock, begin, length)[0]
+    machine.registers[GUESS] = 0.5 * (length + machine.registers[GUESS])
     return begin + length
 
 
 @compiled
-def _advance(engine: Engine, clock: int, limit: float, target: float) -> tuple[float, float]:
+def _advance(machine: Machine, clock: int, limit: float, target: float) -> tuple[float, float]:
     """Integrate up to `limit`. Give when the `target` was reached, or inf, and the integral."""
     begin, total, length = 0.0, 0.0, limit
     while begin < limit:
         end = limit
-        if has(engine, clock, SWITCH):
+        if has(machine, clock, SWITCH):
             inside = begin + 1e-10 * limit
-            end = min(inside + _at(engine, clock, SWITCH, inside), limit)
+            end = min(inside + _at(machine, clock, SWITCH, inside), limit)
         length = min(length, end - begin)
         while (
-            has(engine, clock, ROUGHNESS)
+            has(machine, clock, ROUGHNESS)
             and length > NARROWEST * limit
-            and _is_rough(engine, clock, begin, length)
+            and _is_rough(machine, clock, begin, length)
         ):
             length /= 2
-        value, error = _panel(engine, clock, begin, length)
+        value, error = _panel(machine, clock, begin, length)
         if value != value:
             return np.nan, np.nan
         if not error <= PANEL_TOLERANCE * (total + value) and length > 1e-13 * limit:
             length /= 2
         elif total + value >= target:
-            return _root(engine, clock, begin, length, value, target - total), total + value
+            return _root(machine, clock, begin, length, value, target - total), total + value
         else:
             reached = length == end - begin
             begin, total = end if reached else begin + length, total + value
@@ -136,19 +133,19 @@ def _advance(engine: Engine, clock: int, limit: float, target: float) -> tuple[f
 
 
 @inlined
-def integral(engine: Engine, clock: int, width: float) -> float:
+def integral(machine: Machine, clock: int, width: float) -> float:
     """Integrate over the next `width`."""
-    if has(engine, clock, INTEGRAL):
-        return _at(engine, clock, INTEGRAL, width)
-    return _advance(engine, clock, width, np.inf)[1]
+    if has(machine, clock, INTEGRAL):
+        return _at(machine, clock, INTEGRAL, width)
+    return _advance(machine, clock, width, np.inf)[1]
 
 
 @inlined
-def wait(engine: Engine, clock: int, limit: float, target: float) -> float:
+def wait(machine: Machine, clock: int, limit: float, target: float) -> float:
     """Give the time until the integral reaches `target`. Past `limit` it need not be exact."""
     if target == np.inf:
         return np.inf
-    if has(engine, clock, WAIT):
-        engine.registers[EXPOSURE] = target
-        return run(engine, clock, WAIT)
-    return _advance(engine, clock, limit, target)[0]
+    if has(machine, clock, WAIT):
+        machine.registers[EXPOSURE] = target
+        return run(machine, clock, WAIT)
+    return _advance(machine, clock, limit, target)[0]

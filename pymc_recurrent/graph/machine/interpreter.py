@@ -6,7 +6,7 @@ once for all of them. What it cannot do itself, it asks of Python through a call
 
 import math
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numba
 import numpy as np
@@ -21,27 +21,19 @@ Opcode = IntEnum(
     "TANH ATAN ERF ERFC LGAMMA RINT FLOOR_DIV COPY INDEX GATHER TAILS JUMP JUMP_UNLESS FOREIGN",
 )
 
-AGE, TIME, OFFSET, EXPOSURE, LEVEL, OWN_COUNT, LAST_TIME, LAST_GAP, GUESS, FAILED, COUNTS = range(
-    11
-)
-"""Fixed registers. The count of each event starts at `COUNTS`, and the data's terms follow."""
-
-RATIO, WAIT, INTEGRAL, LOG_HAZARD, SWITCH, ROUGHNESS, AT_ENTRY, CARRY = range(8)
-"""A clock's sections of code. `program` says what each computes."""
-
-FOREIGN, BEGIN, FIRE, SAVE, RESTORE = range(5)
-"""What a callback can be asked to do."""
+FOREIGN_CALL = 0
+"""The command with which the machine asks a callback to compute a register."""
 
 
-class Engine(NamedTuple):
-    """A program with its registers.
+class Machine(NamedTuple):
+    """A program with its registers. A section is the code of one expression, in a block of them.
 
     Attributes
     ----------
     code : ndarray
         Rows of (opcode, destination, three operands).
     sections : ndarray
-        By clock and section: where the code begins and ends, and the result's register or -1.
+        By block and section: where the code begins and ends, and the result's register or -1.
     per_draw, per_row : int
         The ends of the code that runs once, and of the code after it that runs for each row.
     first_term : int
@@ -136,40 +128,32 @@ def execute(code: np.ndarray, position: int, end: int, r: np.ndarray, callback: 
         elif op == Opcode.TAILS:
             r[to], r[to + 1] = tails_scalar(a, b, r[code[at, 4]])
         elif op == Opcode.FOREIGN:
-            call_back(callback, FOREIGN, to, 0.0)
+            call_back(callback, FOREIGN_CALL, to, 0.0)
         else:
             r[to] = _unary(op, a)
 
 
 @inlined
-def has(engine: Engine, clock: int, section: int) -> bool:
-    """Tell whether a clock has a section."""
-    return engine.sections[clock, section, 2] >= 0
+def has(machine: Machine, block: int, section: int) -> bool:
+    """Tell whether a block has a section."""
+    return machine.sections[block, section, 2] >= 0
 
 
 @inlined
-def run(engine: Engine, clock: int, section: int) -> float:
+def run(machine: Machine, block: int, section: int) -> float:
     """Run a section, and give its result."""
-    begin, end = engine.sections[clock, section, 0], engine.sections[clock, section, 1]
+    begin, end = machine.sections[block, section, 0], machine.sections[block, section, 1]
     if begin < end:
-        execute(engine.code, begin, end, engine.registers, engine.callback)
-    return engine.registers[engine.sections[clock, section, 2]]
+        execute(machine.code, begin, end, machine.registers, machine.callback)
+    return machine.registers[machine.sections[block, section, 2]]
 
 
 @inlined
-def load_row(engine: Engine, values: np.ndarray, row: int) -> None:
+def load_row(machine: Machine, values: np.ndarray, row: int) -> None:
     """Put a row's terms in the registers, and compute what depends only on them."""
     for term in range(values.shape[1]):
-        engine.registers[engine.first_term + term] = values[row, term]
-    if engine.per_draw < engine.per_row:
-        execute(engine.code, engine.per_draw, engine.per_row, engine.registers, engine.callback)
-
-
-@compiled
-def evaluate(engine: Engine, clock: int, section: int, values: Any, ages: Any, out: Any) -> None:
-    """Run a section for each row of `values`, at each age, in a path with no events."""
-    for row in range(len(values)):
-        load_row(engine, values, row)
-        for i in range(len(ages)):
-            engine.registers[AGE] = engine.registers[TIME] = ages[i]
-            out[row, i] = run(engine, clock, section)
+        machine.registers[machine.first_term + term] = values[row, term]
+    if machine.per_draw < machine.per_row:
+        execute(
+            machine.code, machine.per_draw, machine.per_row, machine.registers, machine.callback
+        )

@@ -1,36 +1,17 @@
-"""The state during each row: as the data record it, or as the events imply it."""
+"""Read the state that the data record during each row."""
 
 from collections.abc import Sequence
 from difflib import get_close_matches
-from typing import Any
 
-import numba
 import numpy as np
 
-from pymc_recurrent.clocks.structure import Structure, find
 from pymc_recurrent.data import EventData
 from pymc_recurrent.data.cells import name_key, read_labels
+from pymc_recurrent.data.names import find
 from pymc_recurrent.data.problems import Problems, listing, show, suggestion
-from pymc_recurrent.data.rows import NO_EVENT, changes
+from pymc_recurrent.data.rows import changes
 
-LOST = -1
-"""The state after an event that cannot happen."""
 COLUMN = "state"
-
-
-@numba.njit(cache=True)
-def walk_states(offsets: Any, event: Any, target: Any, first: Any) -> tuple[Any, Any]:
-    """Give the state during each row, and each subject's final state."""
-    during, final = np.empty(len(event), np.int32), np.empty(len(first), np.int32)
-    absorbing = (target >= 0).sum(1) == 0
-    for subject in range(len(first)):
-        state = first[subject]
-        for row in range(offsets[subject], offsets[subject + 1]):
-            during[row] = state
-            if event[row] != NO_EVENT and state != LOST and not absorbing[state]:
-                state = target[state, event[row]]
-        final[subject] = state
-    return during, final
 
 
 def state_labels(
@@ -79,18 +60,15 @@ def refuse_states(
     problems.raise_if_any()
 
 
-def recorded_states(structure: Structure, data: EventData) -> np.ndarray | None:
-    """Give the state that the data record in each row, if the process uses them."""
-    if structure.ruled or not structure.states:
-        return None
-    is_read = any(term.label == COLUMN for clock in structure.clocks for term in clock.terms)
-    if (labels := state_labels(data, structure.states, is_read)) is None:
+def match_states(data: EventData, states: Sequence[str], is_covariate: bool) -> np.ndarray | None:
+    """Give each row's position among a process's `states`, if the data record any."""
+    if (labels := state_labels(data, states, is_covariate)) is None:
         return None
     codes, names = labels
-    state = np.append(find(names, structure.states), np.int32(-1))[codes]
+    state = np.append(find(names, states), np.int32(-1))[codes]
     if (state < 0).any():
-        hint = suggestion(np.append(names, "")[codes[state.argmin()]], structure.states)
-        hint = hint if hint.startswith("Did") else f"The process has {listing(structure.states)}."
+        hint = suggestion(np.append(names, "")[codes[state.argmin()]], states)
+        hint = hint if hint.startswith("Did") else f"The process has {listing(states)}."
         remedy = "Correct the row, or name the state as `initial` or in a Clock's source."
         refuse_states(data, state, labels, f"{hint} {remedy}")
     return state

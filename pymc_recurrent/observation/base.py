@@ -1,0 +1,109 @@
+"""The interface that a way of observing implements.
+
+A process says what happens, and an observation says what was seen of it. The distribution and the
+predictions reach the data only through this interface.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from pytensor.tensor import TensorVariable
+
+from pymc_recurrent.data import EventData
+from pymc_recurrent.processes.specification import Specification
+from pymc_recurrent.replay.replay import Replay
+from pymc_recurrent.simulation.arrays import Output
+from pymc_recurrent.simulation.timeline import Timeline
+
+
+class Observation(ABC):
+    """One set of data, seen in one way, under one specification.
+
+    Parameters
+    ----------
+    specification : Specification
+    data : EventData
+    max_events : int, optional
+        The room in a stored value, as for `RecurrentPath`.
+    """
+
+    def __init__(
+        self, specification: Specification, data: EventData, max_events: int | None
+    ) -> None:
+        self.specification, self.data, self.max_events = specification, data, max_events
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the cached properties."""
+        return {k: v for k, v in vars(self).items() if not hasattr(type(self), k)}
+
+    # Scoring.
+
+    @abstractmethod
+    def check_design(self) -> None:
+        """Refuse data on whose subjects the process could not even be simulated."""
+
+    @property
+    @abstractmethod
+    def loglikelihood(self) -> TensorVariable:
+        """Each subject's log-likelihood, as a graph of the specification's placeholders."""
+
+    # What would be seen of simulated paths.
+
+    @property
+    @abstractmethod
+    def windows(self) -> Timeline:
+        """The time through which new paths are simulated."""
+
+    @abstractmethod
+    def seen(self, paths: Output) -> EventData:
+        """Give the data that would be recorded of one such path for each subject."""
+
+    # What predictions start from.
+
+    @property
+    @abstractmethod
+    def replay(self) -> Replay:
+        """The exact paths, for the checks that need them. Where those are unknown, it refuses."""
+
+    @property
+    @abstractmethod
+    def record(self) -> Timeline:
+        """What is known of each path, with nothing open."""
+
+    @abstractmethod
+    def ahead(self, horizon: float) -> Timeline:
+        """Give where each subject's forecast starts, with the `horizon` after that open."""
+
+    # The array in which PyMC stores what is seen. Its labels must name its layout and version.
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, int]:
+        """That of a value, which has a row for each subject."""
+
+    @property
+    @abstractmethod
+    def labels(self) -> list[str]:
+        """The names of a value's columns."""
+
+    @property
+    @abstractmethod
+    def capacity(self) -> int:
+        """How many simulated events must be logged in order to make a value."""
+
+    @abstractmethod
+    def pack(self, paths: Output) -> tuple[np.ndarray, str | None]:
+        """Give the value of simulated paths, and a warning if it had to leave something out."""
+
+    @abstractmethod
+    def encode(self, data: EventData) -> np.ndarray:
+        """Give the value of data with the same subjects."""
+
+    @abstractmethod
+    def decode(self, value: np.ndarray) -> EventData:
+        """Give the data that a value stands for."""
+
+    @abstractmethod
+    def design(self) -> list[np.ndarray]:
+        """Tabulate for each subject all that bears on its likelihood and is not in a value."""
