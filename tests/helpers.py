@@ -1,4 +1,6 @@
-"""Short ways to build data, evaluate graphs and fake a posterior."""
+"""What several test files share: short ways to build data and models, and to evaluate them."""
+
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -118,3 +120,151 @@ def illness_death(a, b, c, time_scale="enabled", **options):
         pr.Clock("ill_death", c, "ill", "dead", time_scale),
     ]
     return pr.MultiState(clocks, initial="well", **options)
+
+
+# Tables for the readers.
+
+times = pr.EventData.from_times
+read = pr.EventData.from_intervals
+from_events = pr.EventData.from_events
+SPREAD = {"ties": "spread", "resolution": 1}
+WITH_STATE = {"columns": ["id", "start", "stop", "event", "state"], "state": "state"}
+CLEAN = pd.DataFrame(
+    {
+        "id": [1, 1, 1, 2, 10, 10],
+        "start": [0, 2, 5, 0, 0, 4],
+        "stop": [2, 5, 9, 7, 4, 6],
+        "event": [1, 1, 0, 0, 1, 1],
+        "x": [0.5, 0.5, 0.5, 1.0, 2.0, 2.0],
+    }
+)
+
+
+def table(*rows, **columns):
+    """Make a table of (id, start, stop, event) rows."""
+    return pd.DataFrame(list(rows), columns=["id", "start", "stop", "event"]).assign(**columns)
+
+
+def subjects(event=0, **columns):
+    """Make a table with one row (0, 1] for each subject."""
+    size = max(np.size(x) for x in (event, *columns.values()))
+    return pd.DataFrame({"id": range(size), "start": 0, "stop": 1, "event": event} | columns)
+
+
+def with_states(*states):
+    """Make a table with one event-free subject in each state."""
+    frame = pd.DataFrame({"id": range(len(states)), "start": 0, "stop": 7, "event": 0})
+    return frame.assign(state=states)
+
+
+def rows(start, stop, **columns):
+    """Make a table of one subject's event-free rows."""
+    return pd.DataFrame({"id": 1, "start": start, "stop": stop, "event": 0} | columns)
+
+
+def log(time):
+    """Make one subject's log of events, whose last row closes follow-up."""
+    return pd.DataFrame({"id": 1, "time": time, "event": [1] * (len(time) - 1) + [0]})
+
+
+def january(days, zone=None, first="2023-01-01"):
+    """Turn days, counted from 1, into dates."""
+    return (pd.Timestamp(first) + pd.to_timedelta(np.subtract(days, 1), "D")).tz_localize(zone)
+
+
+def nested(n, centres, end):
+    """Make event-free subjects within centres, with a covariate x."""
+    return windows(n, end, centre=np.arange(n) % centres, x=np.random.default_rng(0).normal(size=n))
+
+
+def events_of(data):
+    return data.to_frame()["event"].fillna("").tolist()
+
+
+def at_risk(data):
+    return (data.rows.stop - data.rows.start).sum()
+
+
+# Small hazards and processes.
+
+UNIT = pr.Exponential(rate=1)
+WEIBULL = pr.GapTime(pr.Weibull(2, 4))
+COUNTING = pr.CountDependent(0.2, 0.1)
+RULED = pr.ClockSystem(
+    {"fail": pr.Weibull(1.5, 2), "repair": pr.Exponential(scale=1)}, MachineRules()
+)
+
+
+def rate(value):
+    return pr.Exponential(rate=value)
+
+
+def constant(rate, **options):
+    """Make a Poisson process with a constant rate."""
+    return pr.GapTime(pr.Exponential(rate=rate), **options)
+
+
+def by(column):
+    """Make a Poisson process whose rate is a term."""
+    return pr.GapTime(pr.Exponential(rate=1), pt.log(column))
+
+
+def ruled(start, step=None, **options):
+    """Make a system of one clock from the two functions of its rules."""
+    methods = {"start": lambda _, run: start(run), "step": lambda _, run, e: (step or start)(run)}
+    clocks = {"event": pr.Clock("event", pr.Exponential(rate=1), **options)}
+    return pr.ClockSystem(clocks, type("Own", (pr.Rules,), methods)())
+
+
+def both_evaluators(process, data):
+    """Give the log-likelihood, and the integrated hazard that the simulator finds."""
+    expected = pr.residuals(**fixed_model(process, data))["expected"]
+    return loglik(process, data).sum(), expected.sum().item()
+
+
+# Models, fits and plots.
+
+QUIET = {"progressbar": False, "random_seed": 1}
+CGD = pr.EventData.from_intervals(pr.load_data("cgd"))
+
+
+def poisson(log_rate, data):
+    """Add a Poisson path to the current model."""
+    return pr.RecurrentPath("path", pr.GapTime(rate(1), log_rate), data=data)
+
+
+def trial(n=100):
+    """Make a model of a trial with two arms."""
+    with pm.Model() as model:
+        process = pr.GapTime(
+            pr.Weibull(1.0, 1), pm.Normal("treat") * pr.col("treat") + pm.Normal("level")
+        )
+        pr.RecurrentPath("path", process, data=windows(n, 1, treat=np.arange(n) % 2))
+    return model
+
+
+def cgd_model(process=pr.GapTime, **options):
+    with pm.Model(coords=CGD.coords()) as model:
+        hazard = pr.Weibull(pm.LogNormal("shape", 0, 0.3), pm.LogNormal("scale", 5.8, 0.5))
+        log_hr = pm.Normal("treat") * pr.col("treat")
+        pr.RecurrentPath("path", process(hazard, log_hr), observed=CGD, **options)
+    return model
+
+
+def fitted(model):
+    with model:
+        idata = pm.sample(500, chains=2, **QUIET)
+        pm.compute_log_likelihood(idata, progressbar=False)
+        pm.sample_posterior_predictive(idata, extend_inferencedata=True, **QUIET)
+    return idata
+
+
+def axes_of(plot):
+    figure = plot.viz["figure"].item()
+    figure.canvas.draw()
+    return [ax for ax in figure.axes if ax.get_title()]
+
+
+# The installed package.
+
+PACKAGE = Path(pr.__file__).parent
