@@ -10,13 +10,13 @@ import pandas as pd
 from pymc_recurrent.data import intervals, logs, state_logs
 from pymc_recurrent.data.covariates import Covariates
 from pymc_recurrent.data.enrolment import Enrolment
-from pymc_recurrent.data.frames import to_frame
 from pymc_recurrent.data.html import html_table
 from pymc_recurrent.data.measurements import join_measurements
 from pymc_recurrent.data.problems import Problems, listing
 from pymc_recurrent.data.reading import Options
 from pymc_recurrent.data.rows import NO_EVENT, Rows, changes
 from pymc_recurrent.data.times import TimeAxis
+from pymc_recurrent.data.writing import to_frame
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from pymc_recurrent.data.cells import comparable, is_blank, name_key, read_numbers
-from pymc_recurrent.data.moments import read_moments
+from pymc_recurrent.data.inclusive_rows import note_skipped_steps, skipped_steps, whole_steps
 from pymc_recurrent.data.problems import DataError
+from pymc_recurrent.data.raw_times import read_moments
 from pymc_recurrent.data.reading import Options, Reading, listed, move_names
 from pymc_recurrent.data.rounding import as_decimal
 from pymc_recurrent.data.rows import NO_EVENT, Rows, changes
-from pymc_recurrent.data.steps import note_skipped_steps, skipped_steps, whole_steps
 from pymc_recurrent.data.table import Table
 from pymc_recurrent.data.times import TimeAxis, check_times
 

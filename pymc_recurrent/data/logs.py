@@ -8,9 +8,9 @@ import pandas as pd
 
 from pymc_recurrent.data.cells import comparable, distinct, is_blank, positions, take
 from pymc_recurrent.data.event_columns import ends_follow_up
-from pymc_recurrent.data.moments import read_moments, read_setting
 from pymc_recurrent.data.ordering import note_unordered
 from pymc_recurrent.data.problems import DataError, listing, show
+from pymc_recurrent.data.raw_times import read_moments, read_setting
 from pymc_recurrent.data.reading import Options, Reading, listed
 from pymc_recurrent.data.rows import NO_EVENT, Rows, changes
 from pymc_recurrent.data.table import Table, subject_or_none

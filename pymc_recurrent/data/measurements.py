@@ -16,10 +16,10 @@ from pymc_recurrent.data.cells import (
     to_pandas,
 )
 from pymc_recurrent.data.covariates import Covariates
-from pymc_recurrent.data.disguises import note_placeholders
-from pymc_recurrent.data.moments import read_moments
 from pymc_recurrent.data.problems import DataError
+from pymc_recurrent.data.raw_times import read_moments
 from pymc_recurrent.data.rows import NO_EVENT, Rows, changes, timeline_key
+from pymc_recurrent.data.suspect_dates import note_placeholders
 from pymc_recurrent.data.table import Table
 from pymc_recurrent.data.times import TimeAxis, check_times
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from pymc_recurrent.data.cells import distinct, look_of, name_key
 from pymc_recurrent.data.covariates import Covariates
-from pymc_recurrent.data.disguises import note_placeholders
 from pymc_recurrent.data.enrolment import COLUMN_OPTIONS, read_enrolment
 from pymc_recurrent.data.event_columns import read_indicators, read_labelled
 from pymc_recurrent.data.ordering import (
@@ -21,6 +20,7 @@ from pymc_recurrent.data.ordering import (
 from pymc_recurrent.data.problems import DataError
 from pymc_recurrent.data.rounding import unified
 from pymc_recurrent.data.rows import NO_EVENT, Rows, changes
+from pymc_recurrent.data.suspect_dates import note_placeholders
 from pymc_recurrent.data.table import UNNAMED_EVENT, Table
 from pymc_recurrent.data.times import TimeAxis, check_times
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pymc_recurrent.data.cells import comparable, is_blank, name_key, read_numbers
-from pymc_recurrent.data.moments import read_moments
+from pymc_recurrent.data.raw_times import read_moments
 from pymc_recurrent.data.reading import Options, Reading, move_names
 from pymc_recurrent.data.rounding import unified
 from pymc_recurrent.data.rows import NO_EVENT, Rows, changes

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymc_recurrent.data.disguises import (
+from pymc_recurrent.data.problems import DataError
+from pymc_recurrent.data.raw_times import Moments, read_setting
+from pymc_recurrent.data.rounding import EPSILON, as_decimal
+from pymc_recurrent.data.rows import same_time
+from pymc_recurrent.data.suspect_dates import (
     LIFETIME,
     refuse_days_of_a_spreadsheet,
     refuse_packed_dates,
     refuse_serial_dates,
 )
-from pymc_recurrent.data.moments import Moments, read_setting
-from pymc_recurrent.data.problems import DataError
-from pymc_recurrent.data.rounding import EPSILON, as_decimal
-from pymc_recurrent.data.rows import same_time
 from pymc_recurrent.data.table import Table
 from pymc_recurrent.data.units import required_length, same_unit
 

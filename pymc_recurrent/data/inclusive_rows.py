@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from pymc_recurrent.data.moments import Moments
 from pymc_recurrent.data.problems import DataError, Problems
+from pymc_recurrent.data.raw_times import Moments
 from pymc_recurrent.data.rows import Rows, changes
 from pymc_recurrent.data.times import TimeAxis
 

@@ -8,10 +8,10 @@ import pandas as pd
 
 from pymc_recurrent.data.cells import is_blank, name_key, read_numbers
 from pymc_recurrent.data.enrolment import COUNT_PREFIX, RESTART, UNREAD, holds_option, option_named
-from pymc_recurrent.data.moments import Moments
+from pymc_recurrent.data.inclusive_rows import skipped_steps
+from pymc_recurrent.data.raw_times import Moments
 from pymc_recurrent.data.reading import DISPLACED
 from pymc_recurrent.data.rows import NO_EVENT, Rows
-from pymc_recurrent.data.steps import skipped_steps
 from pymc_recurrent.data.table import Table, id_problems
 from pymc_recurrent.data.times import TimeAxis
 

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from pymc_recurrent.data.cells import tidy
-from pymc_recurrent.data.moments import Moments
 from pymc_recurrent.data.problems import DataError
+from pymc_recurrent.data.raw_times import Moments
 from pymc_recurrent.data.table import Table
 from pymc_recurrent.data.units import DAY, HOUR, YEAR, length_of
 
