@@ -59,17 +59,17 @@ def _series(column: nw.Series) -> pd.Series:
 
 
 def _too_wide(whole: Any) -> bool:
-    """Tell whether some integers would change as floats."""
+    """Tell whether any integer is too large for float64 to hold exactly."""
     return bool(len(whole)) and max(int(whole.max()), -int(whole.min())) > 2**53
 
 
 def is_declared(column: pd.Series) -> bool:
-    """Tell whether a column lists its own levels."""
+    """Tell whether a column is a categorical, which declares its levels."""
     return isinstance(column.dtype, pd.CategoricalDtype)
 
 
 def take(column: pd.Series, index: np.ndarray) -> pd.Series:
-    """Pick cells by position, with a blank for -1. Wide integers stay exact."""
+    """Pick cells by position, with a blank for -1. Integers over 2**53 stay exact."""
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu" and _too_wide(column):
         column = column.convert_dtypes()
     values = column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
@@ -77,7 +77,7 @@ def take(column: pd.Series, index: np.ndarray) -> pd.Series:
 
 
 def with_levels(values: pd.Series, *declaring: pd.Series) -> pd.Series:
-    """Give some values the levels that other columns declare, followed by any new ones."""
+    """Make `values` a categorical with the levels of the `declaring` columns, then any new ones."""
     lists = [column.cat.categories.tolist() for column in declaring if is_declared(column)]
     if not lists:
         return values
@@ -91,7 +91,7 @@ def with_levels(values: pd.Series, *declaring: pd.Series) -> pd.Series:
 
 
 def stack(first: pd.Series, second: pd.Series) -> pd.Series:
-    """Put one column under another, keeping declared levels and every digit."""
+    """Concatenate two columns, keeping their declared levels and large integers exact."""
     parts = [first, second]
     plain = all(isinstance(x.dtype, np.dtype) and x.dtype.kind in "fiu" for x in parts)
     if first.dtype != second.dtype and not (
@@ -103,7 +103,7 @@ def stack(first: pd.Series, second: pd.Series) -> pd.Series:
 
 
 def find_header(frame: pd.DataFrame, name: Any) -> Any:
-    """Give the one header that is `name`, or else looks like it. None if there is not just one."""
+    """Find the header `name`, or else the only one with the same `look_of`. Otherwise None."""
     if name in frame:
         return name
     alike = [header for header in frame if look_of(header) == look_of(name)]
@@ -122,7 +122,7 @@ def get_column(frame: pd.DataFrame, name: Any) -> pd.Series:
 
 
 def tidy(cell: Any) -> Any:
-    """Strip text and unify its accents, make whole numbers integers, and blanks None."""
+    """Normalise a cell: text is stripped and in NFC, whole floats are ints, and blanks are None."""
     cell = cell.item() if isinstance(cell, np.number | np.bool_ | np.str_) else cell
     if isinstance(cell, str):
         return unicodedata.normalize("NFC", cell.strip().strip(INVISIBLE).strip()) or None
@@ -147,7 +147,7 @@ def _as_float(cell: Any) -> float:
 
 
 def distinct(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
-    """Give each cell's position among the tidied values, which end with None for the missing."""
+    """Factorise a column into codes and tidied values. The last value is None, for code -1."""
     try:
         codes, values = pd.factorize(column)
     except (TypeError, NotImplementedError):  # cells that hold lists
@@ -194,7 +194,7 @@ def read_labels(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
 
 
 def read_levels(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
-    """Do as `read_labels`, but keep a categorical's levels in their order, used or not."""
+    """Like `read_labels`, but a categorical keeps all its levels, used or not, in their order."""
     if not is_declared(column):
         return read_labels(column)
     place, values = _labelled(pd.Series(column.cat.categories))
@@ -225,7 +225,7 @@ def _label_array(labels: list[Any]) -> np.ndarray:
 
 
 def name_key(name: Any) -> str:
-    """Reduce an event's or a state's name to what identifies it: not case, spaces or 1 v 1.0."""
+    """Give the key by which events and states match. It ignores case, spacing and 1 v 1.0."""
     name = tidy(name)
     key = "" if name is None else look_of(name)
     if whole := WHOLE_NUMBER.fullmatch(key):
@@ -234,7 +234,7 @@ def name_key(name: Any) -> str:
 
 
 def look_of(label: Any) -> str:
-    """Drop what a reader would overlook in a label: case, width, spacing and invisible marks."""
+    """Normalise a label's case, character width and spacing, and drop invisible characters."""
     text = str(label)
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text)
@@ -243,7 +243,7 @@ def look_of(label: Any) -> str:
 
 
 def look_alikes(labels: np.ndarray) -> np.ndarray:
-    """Give, for each label, the position of the first that looks like it."""
+    """Give, for each label, the position of the first label with the same `look_of`."""
     if labels.dtype.kind != "U":
         return np.arange(len(labels))
     first: dict[str, int] = {}
@@ -257,7 +257,7 @@ def positions(labels: Iterable[Any], among: Iterable[Any]) -> np.ndarray:
 
 
 def comparable(column: pd.Series) -> np.ndarray:
-    """Give an array that is equal where the cells are, blank cells included."""
+    """Encode a column as an array in which equal cells, and any two blanks, compare equal."""
     if pd.api.types.is_numeric_dtype(column.dtype) and column.dtype.kind not in "iu":
         return np.nan_to_num(read_numbers(column)[0], nan=-np.inf)
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu":

@@ -23,23 +23,25 @@ from pymc_recurrent.data.rows import NO_EVENT, Rows, changes, timeline_key
 
 @dataclass(frozen=True, eq=False)
 class Covariates:
-    """A table that `Rows.record` points into.
+    """The covariate table. `Rows.record` is a position in it.
 
     Attributes
     ----------
     frame : pandas.DataFrame
     subject_column : str
-        What the user calls the subject's id.
+        The name of the user's column of subject ids.
     unclear : dict
-        Columns that no model may read, each with one subject and what is wrong with it.
+        Columns that no model may read, because it is not known when their values held. Each maps
+        to an example subject and the rest of the error message.
     later : Rows, optional
-        The records that hold from the end of a subject's own rows onwards.
+        Rows after the end of each subject's observation, with the records that hold then.
     measured : dict
-        For columns that were measured, when each record's value was. -inf for a baseline value.
+        For each measured column, the time of each record's measurement. -inf for a baseline value.
     undecided : dict
-        By column, the records whose value is from after the end, and may not have been planned.
+        For each column, a mask of the records that were measured after observation ended, where
+        the user has not said whether the values were planned.
     state_column, path_columns
-        What the user calls the state, and all the columns of times, events and states.
+        The user's names for the state column, and for all columns of times, events and states.
     """
 
     frame: pd.DataFrame
@@ -62,7 +64,7 @@ class Covariates:
         )
 
     def assign(self, name: str, value: Any) -> Self:
-        """Set a column. One that is made from others is no better known than they are."""
+        """Set a column. It inherits `unclear`, `measured` and `undecided` from those it reads."""
         name = self.header(name)
         column = self.frame.assign(**{name: value})[name]
         is_number = callable(value) and pd.api.types.is_numeric_dtype(column.dtype)
@@ -87,12 +89,12 @@ class Covariates:
         )
 
     def header(self, name: Any) -> Any:
-        """Give the header that is `name` but for stray spaces, or else `name` itself."""
+        """Give the header that equals `name` once stripped of spaces, or else `name` itself."""
         padded = [] if name in self.frame else [h for h in self.frame if tidy(h) == name]
         return padded[0] if len(padded) == 1 else name
 
     def continued(self, rows: Rows, end: np.ndarray) -> Rows:
-        """Add event-free rows from each subject's last stop to its `end`, one for each value."""
+        """Extend each subject to its `end` with event-free rows, split at later measurements."""
         tail = rows[rows.last]
         tail = replace(tail, start=tail.stop, stop=end, event=np.full_like(tail.event, NO_EVENT))
         if (later := self.later) is not None:
@@ -111,7 +113,7 @@ class Covariates:
         return both[np.argsort(both.subject, kind="stable")]
 
     def column(self, name: str, rows: Rows, subjects: np.ndarray) -> pd.Series:
-        """Take a column that a model or a summary reads in some rows."""
+        """Take a column, and refuse it if it is missing, unclear, or undecided in these rows."""
         if (name := self.header(name)) not in self.frame:
             raise DataError(
                 f"The data have no covariate {name!r}. {suggestion(name, self.frame.columns)}"
@@ -185,6 +187,6 @@ def _needs(function: Callable[..., Any], frame: pd.DataFrame, name: str, result:
     """Tell whether a function of a table reads one of its columns."""
     try:
         without = frame.drop(columns=name).assign(result=function)["result"]
-    except Exception:  # the user's code, which ran with the column there
+    except Exception:  # the user's function ran with the column, so it fails for lack of it
         return True
     return not without.astype(object).equals(result.astype(object))

@@ -17,11 +17,12 @@ RESTART = "start"
 """The value of `last_event` for clocks that start afresh at entry."""
 
 COLUMN_OPTIONS = ("last_event", "prior_events", "follow_up")
-"""The options that a column of the same name stands for."""
+"""The options that can also be given as a column of the same name."""
 
 COUNT_PREFIX = "prior_events:"
-"""Begins the name of a column with one event's count at entry."""
+"""The prefix of a column that holds one event's count at entry."""
 
+# Marks a count at entry that a `prior_events` column does not give.
 UNREAD = -1
 
 
@@ -39,11 +40,11 @@ class Enrolment:
         The name of an event at entry, which is history and is not scored. Empty if there is none.
     prior_events : dict
         Counts at entry by event name, or under None where no event was named. They leave out the
-        index event, and are `UNREAD` where a column of that name does not give them.
+        index event. They are `UNREAD` where a ``prior_events`` column has no usable count.
     planned_end : ndarray of bool
         The last row runs to an ``end=``, which an absorbing event may have cut short.
     exploded : ndarray of bool
-        Simulation stopped at its ceiling, so the record is incomplete.
+        Simulation stopped at its limit on events, so the path is incomplete.
     """
 
     last_event: np.ndarray
@@ -63,7 +64,7 @@ def read_enrolment(
     index_event: np.ndarray,
     planned_end: np.ndarray | bool,
 ) -> Enrolment:
-    """Read the options on history and follow-up, or else the columns that bear their names."""
+    """Read history at entry and follow-up from the options, or from columns of the same names."""
     size, entry = len(table.subjects), rows.start[rows.first]
     options = _named_columns(table, rows, axis, options) | dict(options)
     last_event, restarted = _last_event(table, rows, axis, options.get("last_event"))
@@ -72,7 +73,8 @@ def read_enrolment(
     blank = np.where(entry > 0, UNREAD, 0) if isinstance(given, _Found) else np.nan
     counts = {event: _counts(table, rows, n, blank) for event, n in counted.items()}
     if "prior_events" not in options and table.has("prior_events"):
-        # It may be a coincidence or a fault, which matters only to a process that reads counts.
+        # The column holds no valid counts. It may be an unrelated covariate or a mistake, so it is
+        # refused only by a process that reads counts.
         counts = {None: np.full(size, UNREAD)}
     return Enrolment(
         last_event=np.where(index_event != "", entry, last_event),
@@ -86,7 +88,7 @@ def read_enrolment(
 
 
 class _Found(dict[str | None, str]):
-    """Columns of counts that the user did not name. A blank in them means that none was given."""
+    """Columns of counts that were found by name, not passed. A blank cell means "not given"."""
 
 
 def _named_columns(
@@ -112,9 +114,9 @@ def option_named(column: Any) -> str | None:
 
 
 def holds_option(table: Table, rows: Rows, axis: TimeAxis, name: str) -> bool:
-    """Tell whether a column's values can be the option that it is named after.
+    """Tell whether a column's values are valid for the option that has its name.
 
-    If they cannot, the name is a coincidence and the column is only a covariate.
+    If they are not, the name is a coincidence and the column is only a covariate.
     """
     column, trial = table.frame[name], table.with_column(name, table.frame[name])
     given = ~is_blank(column)[rows.record]
@@ -129,7 +131,7 @@ def holds_option(table: Table, rows: Rows, axis: TimeAxis, name: str) -> bool:
                 return False
         else:
             _counts(trial, rows, name, 0)
-            # A running count starts from the count at entry.
+            # A count may rise by 1 after each event. Its first value is the count at entry.
             rise = np.diff(read_numbers(column)[0][rows.record][given], prepend=0)
             differs &= (rise != 1) | (np.roll(rows.event, 1)[given] == NO_EVENT)
         trial.problems.raise_if_any()
@@ -139,7 +141,7 @@ def holds_option(table: Table, rows: Rows, axis: TimeAxis, name: str) -> bool:
 
 
 def _is_observed_time(times: np.ndarray, rows: Rows) -> bool:
-    """Tell whether some times only repeat where each record stops, in whatever unit."""
+    """Tell whether `times` are just each subject's last stop, perhaps in another unit."""
     end = rows.stop[rows.last]
     given = np.isfinite(times) & (end > 0)
     ratio = times[given] / end[given]
@@ -166,9 +168,9 @@ def _last_event(
     elif given is not None:
         times = axis.setting(table, given, "last_event")[first]
         if not isinstance(given, str):
-            # One number speaks of late entrants only.
+            # A single positive time applies only to subjects who enter after time 0.
             times = np.where((entry == 0) & (times > 0), 0.0, times)
-    # In rows of whole steps, an event falls at the end of its step.
+    # With inclusive rows, an event happens at the end of its step, such as its day.
     times = np.where(
         (times != 0) & (times < entry), np.minimum(times + axis.last_step, entry), times
     )

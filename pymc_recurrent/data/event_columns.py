@@ -11,7 +11,7 @@ from pymc_recurrent.data.problems import listing, show
 from pymc_recurrent.data.rows import NO_EVENT
 from pymc_recurrent.data.table import UNNAMED_EVENT, Table
 
-# Taking one of these for an event would turn every censoring into one.
+# Labels that usually mean censoring. Read as events, they would make every censoring an event.
 CENSORING_WORDS = frozenset(
     {"-", ".", "alive", "c", "cens", "end", "end of study", "event-free", "lost", "ltfu", "n"}
     | {"lost to follow-up", "n/a", "na", "nan", "no", "no event", "none", "null", "suspended"}
@@ -42,7 +42,7 @@ def ends_follow_up(label: Any) -> bool:
 def read_labelled(
     table: Table, name: Any, censored: Any, codes: Mapping[Any, str] | None, *, are_names: bool
 ) -> tuple[np.ndarray, tuple[str, ...]]:
-    """Read one column of events. If its cells `are_names`, numbers are never counts."""
+    """Read one column of events. With `are_names`, numbers are not suspected of being counts."""
     skip = censored_keys(censored)
     rename = {name_key(code): str(event).strip() for code, event in (codes or {}).items()}
     place, cells = distinct(table.column(name))
@@ -60,7 +60,7 @@ def read_labelled(
 
     if "0" in keys and "0" not in skip and "0" not in rename:
         if "1" in skip and not others:
-            # A flag for censoring, as SAS and CDISC keep it.
+            # A censoring flag, as in SAS and CDISC: 1 is censored, so 0 is the event.
             rename["0"] = "1"
         elif "1" in skip or (skip & set(keys) and not others):
             note(
@@ -112,13 +112,13 @@ def read_labelled(
 def _look_like_counts(keys: set[str], header: Any) -> bool:
     if not keys - {"1"} or not all(key.isdecimal() for key in keys):
         return False
-    # A lone code would be 1, and a list of codes seldom thins out as counts do.
+    # A single event code would be 1. Counts skip some large values, which codes seldom do.
     thins_out = keys > {"1", "2", "3", "4", "5"} and max(map(int, keys)) > len(keys) >= 10
     return len(keys) == 1 or thins_out or bool(_COUNT_HEADER.fullmatch(look_of(header)))
 
 
 def read_indicators(table: Table, columns: Sequence[Any]) -> tuple[np.ndarray, tuple[str, ...]]:
-    """Read a column of 0 and 1 for each kind of event. Give the marks by row and kind."""
+    """Read one 0/1 column for each kind of event. Give a (row, kind) mask, and the names."""
     columns = sorted(columns, key=name_key)
     if not columns or len({name_key(name) for name in columns}) < len(columns):
         raise ValueError(f"event= must list one or more different columns, not {columns}.")

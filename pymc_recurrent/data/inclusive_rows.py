@@ -1,4 +1,4 @@
-"""Rows of whole steps that include both their ends, such as 1 to 7 and 8 to 14 January."""
+"""Rows that include their first and last day, or other step: 1 to 7 and 8 to 14 January."""
 
 from dataclasses import replace
 
@@ -14,7 +14,7 @@ NEARLY_ALL = 0.8
 
 
 def _step(starts: Moments, stops: Moments) -> Moments | None:
-    """Give the step in which times were recorded: 1, or the longest up to a day that fits."""
+    """Give the recording step: 1 for whole numbers, or the longest exact unit up to a day."""
     if starts.kind != stops.kind:
         return None
     values = np.append(starts.local(), stops.local())
@@ -30,7 +30,7 @@ def _step(starts: Moments, stops: Moments) -> Moments | None:
 def whole_steps(
     axis: TimeAxis, starts: Moments, stops: Moments, subject: np.ndarray
 ) -> tuple[TimeAxis, np.ndarray, np.ndarray]:
-    """Measure rows whose first and last steps are both at risk. Also give the new axis."""
+    """Convert inclusive rows to (start, stop]. Give the updated axis, the starts and the stops."""
     if (step := _step(starts, stops)) is None:
         raise DataError(
             "inclusive=True needs dates or whole numbers, to know how long a step is. Leave it "
@@ -53,7 +53,7 @@ def skipped_steps(rows: Rows, axis: TimeAxis, starts: Moments, stops: Moments) -
     """Mark the sorted rows that start one step after the previous stop, if nearly all do."""
     follows = ~changes(rows.subject)
     gap, none = rows.start - np.roll(rows.stop, 1), np.zeros(len(rows), bool)
-    # One gap of 1 among numbers is as likely to be time off risk.
+    # With numeric times, a single gap of 1 may well be time off risk, so two are needed.
     least = max(NEARLY_ALL * follows.sum(), 2 if starts.kind == "f" else 1)
     if (follows & (gap > 0)).sum() < least or (step := _step(starts, stops)) is None:
         return none
@@ -62,7 +62,7 @@ def skipped_steps(rows: Rows, axis: TimeAxis, starts: Moments, stops: Moments) -
 
 
 def note_skipped_steps(rows: Rows, skips: np.ndarray, problems: Problems) -> None:
-    """Refuse rows that may or may not include both their ends."""
+    """Note rows one step apart, for which the user must say whether they are inclusive."""
     problems.add(
         "rows one step apart",
         skips,

@@ -1,4 +1,4 @@
-"""Layouts whose rows are stretches of time."""
+"""Read tables whose rows are intervals: (start, stop] rows, transitions and gap lengths."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -21,7 +21,7 @@ from pymc_recurrent.data.times import TimeAxis, check_times
 def _intervals(
     reading: Reading, start: str, stop: str, event: Any, state: str | None, inclusive: bool | None
 ) -> tuple[Rows, Callable[[Rows], None] | None]:
-    """Give the rows, and the check that they still need when they are sorted."""
+    """Give the rows, and any check for skipped steps, to be run once they are sorted."""
     table = reading.table
     starts, stops = read_moments(table, start), read_moments(table, stop)
     reading.axis = axis = TimeAxis.read(table, stops, reading.options, first=starts)
@@ -96,7 +96,7 @@ def read_transitions(
         lambda i: f"makes two transitions at time {stays.stop[i]}",
         f"Set {status!r} to 1 in at most one row of each stay.",
     )
-    # Columns such as mstate's `trans` differ between a stay's rows, so they describe no stay.
+    # A column that differs between a stay's rows, such as mstate's `trans`, has no one value.
     for name, column in table.frame.items():
         differs = ~first & changes(comparable(column)[stays.record])
         if differs.any():
@@ -117,7 +117,7 @@ def read_gaps(
     gaps = read_moments(table, gap)
     if gaps.kind == "M":
         raise DataError(f"Column {gap!r} holds dates, not lengths. Use EventData.from_events.")
-    # The gaps begin at the origin, so it serves only to place other times.
+    # Gaps are lengths, so the origin applies only to other times, such as follow_up.
     reading.axis = TimeAxis.read(table, replace(gaps, values=gaps.values[:0]), options)
     length = reading.axis.length(gaps)
     check_times(table, length, gap)
@@ -130,7 +130,7 @@ def read_gaps(
     codes = reading.read_events(event)[record], reading.read_states(state)[record]
     resumed = ~changes(who) & (np.roll(codes[0], 1) == NO_EVENT)
     if order is not None and resumed.any():
-        # A gap is worth cutting in two only where a covariate changes. Row numbers are none.
+        # A gap may span two rows only where a covariate changes. Row numbers are no covariate.
         for name in table.frame.columns.difference(list(map(table.header, listed(*columns)))):
             if not (table.frame[name].dtype.kind in "iu" and table.frame[name].is_unique):
                 resumed &= ~changes(comparable(table.frame[name])[record])

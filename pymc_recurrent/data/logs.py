@@ -18,7 +18,7 @@ from pymc_recurrent.data.times import TimeAxis, check_times
 
 
 def _with_listed_subjects(df: Any, subject: Any, subjects: Any) -> tuple[Table, np.ndarray]:
-    """Join `subjects`, and add a stand-in row for each one that the log lacks."""
+    """Join `subjects`, add a stand-in row for each that the log lacks, and mark those rows."""
     table = Table(df, subject)
     logged = len(table.frame)
     if subjects is not None:
@@ -41,7 +41,7 @@ def _with_listed_subjects(df: Any, subject: Any, subjects: Any) -> tuple[Table, 
 def _fill_subject_columns(
     reading: Reading, used: list[Any], is_event: np.ndarray, times: Any, stand_in: np.ndarray
 ) -> None:
-    """Spread each subject's one value of a column over its rows. Note the unclear columns."""
+    """Copy each subject's single value of a column to all its rows. Note the unclear columns."""
     table = reading.table
     skip = [table.subject_column, *table.joined, *map(table.header, used)]
     filled = {}
@@ -75,7 +75,8 @@ def _comes_with_events(
     if (given & ~is_event).any():
         return False
     repeated = (np.bincount(table.subject[given] + 1) > 1).sum()
-    # Blank closing rows speak for a column of events, so more must speak against it.
+    # A value repeated within a subject suggests that it describes the subject. Blank closing rows
+    # suggest that it describes events, so with those, three subjects must repeat it.
     if repeated >= (3 if (~is_event & ~stand_in).any() else 1):
         return False
     is_first = pd.Series(times).groupby(table.subject).transform("min").to_numpy() == times
@@ -83,7 +84,7 @@ def _comes_with_events(
 
 
 def _close(reading: Reading, log: Rows, entry: np.ndarray, end: np.ndarray) -> Rows:
-    """Turn a sorted log into intervals, running on to `end` where no row closes follow-up."""
+    """Turn a sorted log into intervals. A subject with no closing row is at risk until `end`."""
     problems, who = reading.table.problems, log.subject
     is_last = np.roll(changes(who), -1)
     closes = log.event == NO_EVENT
@@ -130,7 +131,8 @@ def read_events(
 ) -> dict[str, Any]:
     """Read one row per event. `columns` are the subject, time and event.
 
-    A `complete` log was built from lists: it has every subject, and its names are deliberate.
+    A `complete` log comes from `from_times`. It has every subject, and its ids and event names skip
+    the checks for look-alikes and counts.
     """
     subject, time, event = columns
     if subjects is None:
@@ -208,7 +210,7 @@ def _check_log_of_events_alone(reading: Reading, subjects: Any, end: Any) -> Non
 
 
 def _check_closing_labels(table: Table, event: Any, early: np.ndarray, times: np.ndarray) -> None:
-    """Refuse a row before the end whose label is no event, but may not close follow-up either."""
+    """Refuse a censored row before `end` unless its label clearly says that follow-up ended."""
     place, cells = distinct(table.column(event))
     table.reject(
         "row may not close follow-up",

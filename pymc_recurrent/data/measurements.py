@@ -59,7 +59,7 @@ def join_measurements(
         keys = timeline_key(who[own], times[own])
         source, when, doubt = _held(covariates, name, rows)
         if unused.any():
-            # Values that an earlier call left undecided are now known not to be planned.
+            # Drop values that an earlier call left undecided and this call says are unplanned.
             dropped = doubt & np.isin(timeline_key(rows.subject, when), keys[unused[own]])
             kept = np.maximum.accumulate(np.where(dropped, 0, rows.record))
             source, when, doubt = source[kept], when[kept], doubt[kept]
@@ -119,7 +119,7 @@ def _read(
     check_times(table, np.abs(times), time)
     note_placeholders(table, axis.origin)
     table.problems.raise_if_any()
-    # Move a measurement onto a row's start or stop where only rounding parts them.
+    # Snap a measurement to a row's start or stop if they differ only by rounding.
     for ends in (rows.start, rows.stop):
         row = np.searchsorted(timeline_key(rows.subject, ends), timeline_key(who, times))
         for near in (np.minimum(row, len(rows) - 1), row - 1):
@@ -129,7 +129,10 @@ def _read(
 
 
 def _held(covariates: Covariates, name: Any, rows: Rows) -> tuple[np.ndarray, ...]:
-    """Give each row's present record of a column (-1 for none), its date, and whether in doubt."""
+    """Describe a column's existing value in each row.
+
+    Give its record (-1 for none), the time it was measured, and whether it is undecided.
+    """
     never = np.full(len(rows), -np.inf)
     doubt = covariates.undecided.get(name, np.zeros(len(rows), bool))
     if name not in covariates.frame or name in covariates.unclear:
@@ -138,7 +141,7 @@ def _held(covariates: Covariates, name: Any, rows: Rows) -> tuple[np.ndarray, ..
     source = np.where(is_blank(column), -1, rows.record)
     if name in covariates.measured:
         return source, covariates.measured[name], doubt
-    # A value that changes from one row to the next was measured there.
+    # A value that changes between rows counts as measured at the start of the later row.
     first = changes(rows.subject)
     began = np.maximum.accumulate(np.where(first | changes(comparable(column)), rows.record, 0))
     return source, np.where(first[began] | (source < 0), never, rows.start[began]), doubt

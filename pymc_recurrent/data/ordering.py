@@ -16,7 +16,7 @@ from pymc_recurrent.data.rows import NO_EVENT, Rows, changes, ranks, same_time
 class Ties:
     """What to do with two events of one subject at one time.
 
-    If they are `settled`, the rows already have tied events in the order that they happened.
+    `settled` means that the rows already have tied events in the order that they happened.
     """
 
     policy: str = "raise"
@@ -36,7 +36,7 @@ class Ties:
             raise ValueError(f"resolution must be a positive number, not {self.resolution}.")
 
     def rank(self, events: tuple[str, ...]) -> np.ndarray:
-        """Rank the events at one time, and last the lack of one. Equal ranks are unordered."""
+        """Rank the kinds of event for breaking ties, with no event last. Equal ranks stay tied."""
         keys = [] if self.settled else [name_key(name) for name in self.order]
         known = [keys.index(k) if k in keys else len(keys) for k in map(name_key, events)]
         return np.array([*known, len(keys) + 1], np.int32)
@@ -47,7 +47,7 @@ def _span(rows: Rows, i: int) -> str:
 
 
 def sort_rows(rows: Rows, rank: np.ndarray, problems: Problems) -> Rows:
-    """Sort intervals, close the gaps that only rounding made, and note the impossible ones."""
+    """Sort intervals, close gaps due to rounding, and note backward or overlapping rows."""
     rows = replace(rows, stop=np.where(same_time(rows.stop, rows.start), rows.start, rows.stop))
     raw, backwards = rows, rows.stop < rows.start
     problems.add(
@@ -107,7 +107,7 @@ def settle_instants(
 ) -> Rows:
     """Resolve the rows of length 0: tied events, events with no time at risk, and empty rows.
 
-    The subjects that are `indexed` enter at their index event, even if risk begins later.
+    `indexed` marks subjects with an index event. They enter at it, even if risk begins later.
     """
     instant = rows.stop == rows.start
     if not instant.any():
@@ -119,7 +119,7 @@ def settle_instants(
     begins[rows.subject[filled]] = rows.start[filled]
     early = indexed[rows.subject] & (rows.start < begins[rows.subject])
     rows = rows[~empty | (changes(rows.subject) & (early | ~has_more))]
-    # Like the rows after it, the empty row of an index event has the state that it led to.
+    # The empty row left by an index event takes the state after that event, from the next row.
     waits = rows.first[(rows.first < rows.last) & (rows.stop == rows.start)[rows.first]]
     waits = waits[indexed[rows.subject[waits]]]
     rows.state[waits] = rows.state[waits + 1]

@@ -115,11 +115,11 @@ class Problems:
         kind : str
             A short name for the fault.
         where : ndarray of bool
-            Its places.
+            A mask over rows, subjects or any other places.
         subject : ndarray of int or None
             The subject at each place, -1 if unknown. None if the places are the subjects.
         describe : callable
-            From a place to the rest of a sentence that starts with the subject.
+            Takes a place's position, and gives the message's words after "Subject 'A7'".
         remedy : str
             What the user can do.
         """

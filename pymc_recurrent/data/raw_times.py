@@ -1,4 +1,4 @@
-"""Read cells as numbers, dates or durations, at the resolution that they have."""
+"""Read times as the user gave them: numbers, dates or durations, at full resolution."""
 
 import datetime as dt
 import re
@@ -38,9 +38,9 @@ class Moments:
     values : ndarray
         Floats, datetime64 or timedelta64. Dates that had a `zone` are held in UTC.
     base : int
-        What was taken off integers that are too wide for floats.
+        The offset that was subtracted from integers too large for float64 to hold exactly.
     source : str
-        Where they came from, as a message says it.
+        The column or argument that they came from, as a phrase for error messages.
     """
 
     values: np.ndarray
@@ -54,7 +54,7 @@ class Moments:
         return self.values.dtype.kind
 
     def local(self) -> np.ndarray:
-        """Give the values as a clock in their zone showed them."""
+        """Give the values as local times in their zone."""
         if self.zone is None:
             return self.values
         zoned = pd.DatetimeIndex(self.values, tz="UTC").tz_convert(self.zone)
@@ -109,7 +109,7 @@ def _fault(cell: Any) -> str:
 
 
 def _gather(moments: list[Any], kind: str) -> Moments:
-    """Put moments of one kind, with None for the missing, into an array."""
+    """Put times of one kind into an array. None marks a missing one."""
     given = [moment for moment in moments if moment is not None]
     if kind == "number":
         wide = given and all(isinstance(x, int) for x in given) and max(map(abs, given)) > 2**53
@@ -130,7 +130,7 @@ def _gather(moments: list[Any], kind: str) -> Moments:
 def _read_column(table: Table, name: Any) -> Moments:
     column = table.column(name)
     if column.dtype.kind == "f" and column.dtype.itemsize == 4:
-        # Through its shortest decimal, so that 0.1 is the 0.1 of the other columns.
+        # Widen through the shortest decimal, so that float32 0.1 equals float64 0.1.
         codes, values = pd.factorize(column.to_numpy(np.float32, na_value=np.nan))
         return Moments(np.append(values.astype(str).astype(np.float64), np.nan)[codes])
     if pd.api.types.is_numeric_dtype(column.dtype):

@@ -25,7 +25,7 @@ from pymc_recurrent.data.table import UNNAMED_EVENT, Table
 from pymc_recurrent.data.times import TimeAxis, check_times
 
 DISPLACED = "_covariate"
-"""Ends the name of a covariate that `to_frame` moved aside for one of its own columns."""
+"""The suffix that `to_frame` adds to a covariate whose name clashes with one of its own columns."""
 
 
 class Options(TypedDict, total=False):
@@ -65,7 +65,7 @@ def move_names(
 
 @dataclass
 class Reading:
-    """A table on its way to `EventData`. A layout fills in the names, the axis and the rows."""
+    """The state of reading one table. Each layout's reader supplies the names, axis and rows."""
 
     table: Table
     options: Options
@@ -90,7 +90,7 @@ class Reading:
 
     @classmethod
     def begin(cls, df: Any, subject: Any, subjects: Any, options: Options) -> Self:
-        """Start on a table in which every subject has a row."""
+        """Begin reading a table in which every subject has a row."""
         reading = cls(Table(df, subject), options)
         if subjects is not None:
             reading.table.join(Table(subjects, subject))
@@ -159,7 +159,7 @@ class Reading:
     ) -> dict[str, Any]:
         """Check the rows, and give the fields of `EventData`. Columns not `used` are covariates.
 
-        A layout's own `check` sees the rows once they are sorted.
+        `check` is the reader's own check, which runs on the sorted rows.
         """
         table, problems = self.table, self.table.problems
         unreadable = table.unreadable[rows.record]
@@ -178,7 +178,7 @@ class Reading:
         if len(rows.first) < len(table.subjects):
             self.raise_if_any()
         dropped = [table.subject_column, *map(table.header, listed(*used))]
-        # A column that holds the times is not also an option of that name.
+        # A column that was used for times is not also read as the option that has its name.
         options = dict.fromkeys(set(dropped) & set(COLUMN_OPTIONS)) | dict(self.options)
         enrolment = read_enrolment(table, rows, self.axis, options, index_event, self.planned_end)
         self.raise_if_any()
@@ -205,7 +205,7 @@ class Reading:
         }
 
     def note_several_values(self, name: Any, subject: int) -> None:
-        """Keep models from a column whose values the table gives no times for."""
+        """Mark a column as unclear: a subject has several values, with no times for them."""
         self.unclear[name] = (
             subject,
             f"has several values of {name!r}, and its table does not say when each one held. One "
@@ -228,7 +228,7 @@ class Reading:
         return rows
 
     def marked(self, name: str, word: str) -> np.ndarray:
-        """Mark the rows in which a column named after an option, if it was not passed, says so."""
+        """Mark the rows whose column `name` holds `word`, unless the option `name` was passed."""
         if name in self.options or name not in self.table.frame:
             return np.zeros(len(self.table.frame), bool)
         codes, cells = distinct(self.table.frame[name])

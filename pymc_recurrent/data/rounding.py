@@ -19,7 +19,7 @@ def as_decimal(result: np.ndarray, operand: np.ndarray) -> np.ndarray:
 
 
 def unified(arrays: list[np.ndarray], known: np.ndarray, slack: float) -> list[np.ndarray]:
-    """Give one value to each group of times that only rounding, or `slack`, parts.
+    """Replace each group of times that differ only by rounding, or by `slack`, with one value.
 
     `known` has all the times that are in the `arrays`, in any order.
     """
@@ -34,7 +34,7 @@ def unified(arrays: list[np.ndarray], known: np.ndarray, slack: float) -> list[n
     group, first = np.cumsum(~close) - 1, np.flatnonzero(~close)
     is_decimal = _nearest_decimal(times, times[-1]) == times
     chosen = times[np.lexsort((~is_decimal, group))[first]][group]
-    # A long chain of near neighbours is fine detail, not rounding.
+    # A long chain of close times is real detail, so times far from the chosen one stay put.
     chosen = np.where(np.abs(chosen - times) <= 2 * tolerance, chosen, times)
     places = [np.minimum(np.searchsorted(times, x), len(times) - 1) for x in arrays]
     return [np.where(times[i] == x, chosen[i], x) for x, i in zip(arrays, places, strict=True)]

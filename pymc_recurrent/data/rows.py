@@ -1,4 +1,4 @@
-"""The form that every table is brought to: sorted intervals, each ended by at most one event."""
+"""The internal form of every table: sorted intervals, each ended by at most one event."""
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -23,14 +23,14 @@ def same_time(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def timeline_key(subject: np.ndarray, time: np.ndarray) -> np.ndarray:
-    """Pair subjects with times in one array that sorts and searches in that order."""
+    """Pack subject and time into complex numbers, which sort by subject and then by time."""
     key = subject.astype(np.complex128)
     key.imag = time
     return key
 
 
 def ranks(sizes: np.ndarray) -> np.ndarray:
-    """Count 0, 1, 2... afresh along runs of the given sizes."""
+    """Number the entries of consecutive runs of the given sizes, each run from 0."""
     return np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
 
 
@@ -38,7 +38,7 @@ def ranks(sizes: np.ndarray) -> np.ndarray:
 class Rows:
     """Intervals (start, stop], in order of subject and time.
 
-    Every subject has a row. One of length 0 holds a tied event, or a subject who is never at risk.
+    Every subject has a row. A row of length 0 holds a tied event, or a subject never at risk.
 
     Attributes
     ----------
@@ -64,7 +64,7 @@ class Rows:
 
     @cached_property
     def offsets(self) -> np.ndarray:
-        """Where each subject's rows begin, and then where the last one's end."""
+        """The position of each subject's first row, followed by the number of rows."""
         return np.append(np.flatnonzero(changes(self.subject)), len(self))
 
     @property
@@ -82,7 +82,7 @@ class Rows:
         return ~changes(self.subject) & (self.start == np.roll(self.stop, 1))
 
     def windows(self, breaks: np.ndarray) -> Self:
-        """Forget the events, and join rows that touch unless the second is marked in `breaks`."""
+        """Drop the events, and join adjacent rows unless the second is marked in `breaks`."""
         first = np.flatnonzero(breaks | ~self.continues())
         stop = self.stop[np.append(first[1:], len(self)) - 1]
         return replace(self[first], stop=stop, event=np.full(len(first), NO_EVENT, np.int32))
@@ -95,7 +95,7 @@ class Rows:
         return np.where(inside & (time <= self.stop[row]), row, -1)
 
     def cut(self, row: np.ndarray, time: np.ndarray, event: np.ndarray | int) -> Self:
-        """End a piece of each given row at `time` with `event`. The cuts must be in order."""
+        """Split each `row` at `time`, where `event` ends the first piece. Cuts must be sorted."""
         sizes, start, stop, position = _cut(self.start, self.stop, row, time)
         kept = {
             name: np.repeat(getattr(self, name), sizes)
@@ -107,7 +107,7 @@ class Rows:
 
 @numba.njit(cache=True)
 def _cut(starts: Any, stops: Any, row: Any, time: Any) -> tuple[np.ndarray, ...]:
-    """Give each row's number of pieces, their ends, and the piece that each cut ends."""
+    """Give each row's number of pieces, their starts and stops, and the piece before each cut."""
     sizes, position = np.empty(len(starts), np.int64), np.empty(len(row), np.int64)
     start, stop = np.empty(len(starts) + len(row)), np.empty(len(starts) + len(row))
     size = k = 0

@@ -84,7 +84,7 @@ def _check_repeats(
     exact_times: bool,
     used: Sequence[str],
 ) -> None:
-    """Refuse rows that repeat the state, where it is not clear what they are there for."""
+    """Refuse rows that repeat the state and may be visits, or may or may not close follow-up."""
     problems, who = reading.table.problems, rows.subject
     is_last = np.roll(changes(who), -1)
     early = repeats & is_last & (rows.start < ends[who])
@@ -120,7 +120,7 @@ def _check_repeats(
 
 
 def _updates(table: Table, rows: Rows, used: Sequence[str]) -> np.ndarray:
-    """Mark the rows that give a covariate a new value, other than one that only tells the time."""
+    """Mark the rows that change a covariate. Dates, and ages that track the time, do not count."""
     follows, result = ~changes(rows.subject), np.zeros(len(rows), bool)
     elapsed = np.diff(rows.start, prepend=0.0)[follows]
     for name in table.frame.columns.difference([table.header(name) for name in used], sort=False):
@@ -151,7 +151,7 @@ def _order_ties(
     alone, state = np.repeat(size == 1, size), code[record]
     plain = alone & np.roll(alone, 1) & ~enters
     seen = set(zip(np.roll(state, 1)[plain].tolist(), state[plain].tolist(), strict=True))
-    # The rows' own order counts only where a subject's rows are in the order of time.
+    # The written order breaks ties only for subjects whose rows are sorted by time.
     shuffled = np.bincount(who, ~enters & (np.diff(record, prepend=0) < 0)) > 0
     choose = cache(lambda *group: _likeliest(reading, seen, *group))
     unknown, record = np.zeros(len(record), bool), record.copy()
@@ -192,7 +192,7 @@ def _likeliest(
     after: int,
     in_order: bool,
 ) -> tuple[int, ...] | None:
-    """Order tied states by `tie_order`, then so that each is a move, and then as written."""
+    """Order tied states by `tie_order`, then by fewest repeats, then as written. None if unsure."""
     names = [*map(name_key, reading.states), ""]
     rank = {name_key(name): i for i, name in enumerate(reading.ties.order)}
     written = tuple(range(len(states)))

@@ -1,4 +1,4 @@
-"""Refuse times that are not what they seem: dates written as numbers, and placeholders."""
+"""Refuse dates that are written as numbers, and placeholder dates such as 9999-12-31."""
 
 import numpy as np
 import pandas as pd
@@ -26,16 +26,16 @@ _EPOCHS = np.array(["1960-01-01", "1969-12-31", "1970-01-01"], "M8[D]")
 _FAR = np.timedelta64(25 * 365, "D")
 
 LIFETIME = 110
-"""The years up to which a number is plainly an elapsed time, unless an origin casts doubt."""
+"""Numbers under this many years are elapsed times, not dates, unless the origin suggests so."""
 
-# Ways to count dates: the year in which the count is 0, and the count in one year.
+# Serial date formats, each as the year of its epoch and its number of ticks in a year.
 _COUNTS = [(year, 365.25) for year in (1900, 1904, 1960, 1970)] + [
     (year, YEAR / tick) for year in (1960, 1970) for tick in (1e9, 1e6, 1e3, 1)
 ]
 
 
 def note_placeholders(table: Table, origin: Moments | None) -> None:
-    """Note the dates that stand for "still open" or "unknown", among all that a table gave."""
+    """Reject the table's dates that are placeholders for "still open" or "unknown"."""
     days = {source: dates.astype("M8[D]") for source, dates in table.dates.items()}
     seen = {source: pd.unique(own.view(np.int64)).view("M8[D]") for source, own in days.items()}
     real, zero = {source: _real(own) for source, own in seen.items()}, origin and origin.source
@@ -44,7 +44,7 @@ def note_placeholders(table: Table, origin: Moments | None) -> None:
     for source, own in seen.items():
         if source == "as origin=":
             continue
-        # Dates of birth say nothing of when follow-up can have begun.
+        # The origin may be a date of birth, so it does not widen the other columns' range.
         others = [x for name, x in real.items() if name != zero or source == zero]
         around = np.concatenate(others)
         around = around if around.size else np.concatenate([*real.values()])
@@ -73,7 +73,7 @@ def _impossible(days: np.ndarray) -> np.ndarray:
 
 
 def _given(moments: Moments) -> np.ndarray:
-    """Give the numbers that could be dates. Zeros and runs of nines may stand for none."""
+    """Give the numbers that could be dates. 0, 99991231 and 99999999 may mean "no date"."""
     values = moments.values + float(moments.base)
     return values[(values > 0) & (values != 99991231) & (values != 99999999)]
 
@@ -87,7 +87,7 @@ def refuse_packed_dates(moments: Moments, unit: str | None) -> None:
     if not values.size or values.max() > 1e14 or (values % 1).any():
         return
     text = pd.Series(pd.unique(values[:1000]).astype(np.int64)).astype(str)
-    # Few numbers fit the shorter forms by chance often enough to need more evidence.
+    # One or two numbers can fit the extra formats by chance, so those need more evidence.
     sure = len(text) > 2 or (length or 0) >= DAY
     forms = {"%Y%m%d": 8, "%Y%m%d%H%M": 12, "%Y%m%d%H%M%S": 14}
     for form, width in (forms | {"%d%m%Y": 8, "%m%d%Y": 8, "%Y%m": 6} if sure else forms).items():
@@ -102,7 +102,7 @@ def refuse_packed_dates(moments: Moments, unit: str | None) -> None:
 
 
 def refuse_days_of_a_spreadsheet(moments: Moments, unit: str | None) -> None:
-    """Refuse days with no origin that all fall where a spreadsheet's recent dates do."""
+    """Refuse days that have no origin and all lie in the range of a spreadsheet's serial dates."""
     if length_of(unit) != DAY:
         return
     years = moments.values[np.isfinite(moments.values)] / 365.25
@@ -115,9 +115,9 @@ def refuse_days_of_a_spreadsheet(moments: Moments, unit: str | None) -> None:
 
 
 def refuse_serial_dates(moments: Moments, origin: Moments, unit: str | None, years: float) -> None:
-    """Refuse numbers beside an origin that is a date, where they could be dates themselves.
+    """Refuse numeric times that could be serial dates, when the origin is a date.
 
-    Those that are under `years` in the data's unit are taken for elapsed time.
+    Numbers that amount to less than `years` years in the data's unit are taken for elapsed time.
     """
     values, length = _given(moments), length_of(unit)
     dates = origin.values[~np.isnat(origin.values)]

@@ -44,7 +44,7 @@ def subject_or_none(df: Any, subject: Any, used: Sequence[Any]) -> tuple[pd.Data
 class Table:
     """A frame without its empty rows, whose index holds each row's original position.
 
-    With None for its subject column, all its rows are of one subject.
+    If `subject` is None, all rows belong to one subject.
     """
 
     def __init__(self, df: Any, subject: Any) -> None:
@@ -72,7 +72,7 @@ class Table:
         )
 
     def check_ids(self) -> None:
-        """Refuse ids that look like another, or like a row of totals, unless they are declared."""
+        """Refuse ids that look like another or like a row of totals, unless ids are categorical."""
         if not self.ids_are_declared:
             id_problems(self.subjects, self.subject_column).raise_if_any()
 
@@ -81,7 +81,7 @@ class Table:
         return get_column(self.frame, name)
 
     def has(self, name: Any) -> bool:
-        """Tell whether just one column answers to a name."""
+        """Tell whether a name matches exactly one column."""
         return self.header(name) is not None
 
     def header(self, name: Any) -> Any:
@@ -89,7 +89,7 @@ class Table:
         return find_header(self.frame, name)
 
     def with_column(self, name: Any, column: pd.Series, *, shared: bool = False) -> Self:
-        """Give a table of the same rows with one column. Its faults are its own unless `shared`."""
+        """Copy the table with just this column. With `shared`, its problems reach the original."""
         other = copy(self)
         other.frame = column.to_frame(name)
         if not shared:
@@ -146,7 +146,7 @@ class Table:
         self.ids_are_declared |= subjects.ids_are_declared
 
     def per_subject(self, values: np.ndarray, name: str) -> np.ndarray:
-        """Reduce a column to each subject's one value. Blank cells are passed over."""
+        """Reduce a column to one value for each subject. Blanks are ignored, conflicts rejected."""
         given = ~pd.isna(values) & (self.subject >= 0)
         blank = np.nan if values.dtype.kind == "f" else "NaT"
         result = np.full(len(self.subjects), blank, values.dtype)
@@ -173,7 +173,7 @@ class Table:
             text = rename.get(key, text)
             keys.append(None if key in skip else name_key(text))
             if key not in skip:
-                # The greatest spelling is the one with most lower case, in any row order.
+                # max() prefers lower case, and picks the same spelling in any row order.
                 spelling[name_key(text)] = max(text, spelling.get(name_key(text), ""))
         spelling |= {name_key(text): text for key, text in rename.items() if key not in skip}
         position = {key: i for i, key in enumerate(sorted(spelling))}
@@ -208,7 +208,7 @@ def _id_column(frame: pd.DataFrame, name: Any) -> pd.Series:
 
 
 def id_problems(subjects: np.ndarray, column: Any) -> Problems:
-    """Find the ids that are subjects of their own only if they are declared to be."""
+    """Find ids that look like another or like a row of totals. A categorical may have them."""
     problems = Problems(subjects)
     if subjects.dtype.kind != "U":
         return problems

@@ -31,9 +31,9 @@ class TimeAxis:
     unit : str, optional
     origin : Moments, optional
     last_step : float
-        How long an end lasts, where rows include the whole of the step that they stop on.
+        The length of a step where inclusive rows run to the end of their last step. Otherwise 0.
     first_step : float
-        How long before its number a step begins, where such steps are numbered from 1.
+        1 where inclusive rows number their steps from 1, so that step k is (k - 1, k]. Otherwise 0.
     """
 
     unit: str | None = None
@@ -67,7 +67,7 @@ class TimeAxis:
         return axis
 
     def measure(self, moments: Moments, subject: np.ndarray) -> np.ndarray:
-        """Express moments as floats on their subjects' axes."""
+        """Convert raw times to floats in the unit, measured from each subject's origin."""
         origin = self.origin
         if moments.kind == "M":
             if origin is None or origin.kind != "M":
@@ -105,13 +105,13 @@ class TimeAxis:
         is_end = option == "follow_up" and not (origin and origin.kind != moments.kind)
         times = self.measure(moments, table.subject) + self.last_step * is_end
         if option == "last_event" and moments.kind == "f" and not moments.base:
-            # 0 says that there was none, wherever the origin is.
+            # last_event=0 means no earlier event, whatever the origin.
             return np.where(moments.values == 0, 0.0, times)
         return times
 
     @cached_property
     def slack(self) -> float:
-        """The rounding error that taking off the origin can have left in a time."""
+        """A bound on the rounding error from subtracting the origin."""
         if self.origin is None or self.origin.kind != "f":
             return 0.0
         values = self.origin.values

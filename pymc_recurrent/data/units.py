@@ -73,7 +73,7 @@ def same_unit(one: str, other: str) -> bool:
     """Tell whether two names are of the same length of time, or are the same free label."""
 
     def key(unit: str) -> Fraction | str:
-        # Case is all that tells "m" from "M".
+        # Ambiguous names keep their case, which alone separates "m" from "M".
         label = unit.strip() if _parts(unit)[1] in _AMBIGUOUS else look_of(unit).removesuffix("s")
         return length_of(unit) or label
 

@@ -1,4 +1,4 @@
-"""Write event data as a table whose columns alone say how to read it back."""
+"""Write event data as a table that `from_intervals` reads back with no options."""
 
 from dataclasses import replace
 from typing import Any
@@ -38,7 +38,7 @@ def to_frame(data: Any) -> pd.DataFrame:
     if skipped_steps(rows, TimeAxis(), Moments(rows.start), Moments(rows.stop)).any():
         options["inclusive"] = np.zeros(len(rows), bool)
     columns |= options
-    # Columns of unknown timing would come back as if they held during their rows.
+    # Drop unclear columns: read back, their values would seem to hold during their rows.
     covariates = data.covariates.frame.drop(columns=list(data.covariates.unclear))
     for name, values in covariates.iloc[rows.record].reset_index(drop=True).items():
         if name in options and _same(values, pd.Series(options[name])):
@@ -64,7 +64,7 @@ def _with_index_events(data: Any) -> tuple[Rows, np.ndarray]:
 
 
 def _event_codes(names: np.ndarray, events: tuple[str, ...]) -> np.ndarray:
-    """Find index events among the events, which a simulation spells as its process does."""
+    """Give index events their codes. Match by key, since a simulation may respell the names."""
     keys = [name_key(event) for event in events]
     distinct, code = np.unique(names, return_inverse=True)
     return np.array([keys.index(k) if (k := name_key(n)) in keys else 0 for n in distinct])[code]
