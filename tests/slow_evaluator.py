@@ -264,12 +264,13 @@ def loglikelihood(walk, rows, frailty=None, escaped=None):
 def _marginal(frailty, rows, exposure):
     law, spread, power = frailty
     log_u = np.linspace(-120, 25, 30_001)
-    density = (
-        stats.norm(0, spread)
-        if law == "LogNormal"
-        else stats.loggamma(1 / spread, math.log(spread))
-    )
-    terms = density.logpdf(log_u)
+    terms = {
+        "LogNormal": lambda: stats.norm.logpdf(log_u, 0, spread),
+        "Gamma": lambda: stats.loggamma.logpdf(log_u, 1 / spread, math.log(spread)),
+        "InverseGaussian": lambda: (
+            stats.invgauss.logpdf(np.exp(log_u), spread, 0, 1 / spread) + log_u
+        ),
+    }[law]()
     for event, total in exposure.items():
         count, a = sum(row["event"] == event for row in rows), power.get(event, 0.0)
         terms += count * a * log_u - total * np.exp(a * log_u)
