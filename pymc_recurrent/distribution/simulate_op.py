@@ -1,4 +1,4 @@
-"""The Op that turns a seed and parameter values into a value of a path."""
+"""The Op that simulates a path from a seed and parameter values."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,15 +8,14 @@ import numba
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph import Apply, Op, Variable
-from pytensor.link.numba.dispatch.basic import register_funcify_and_cache_key
 from pytensor.tensor import TensorVariable
 
 from pymc_recurrent.distribution.law import PathLaw, ValueSampler
-from pymc_recurrent.graph.backends import jax_form
+from pymc_recurrent.graph.backends import jax_form, numba_form
 
 
 class Simulate(Op):
-    """From a seed, the flattened parameters and their shapes to a value.
+    """Draw a path's value from a seed, the flattened parameters and their shapes.
 
     The simulator is compiled already, so every back end calls out to it.
     """
@@ -66,7 +65,7 @@ class Simulate(Op):
 def simulated(
     law: PathLaw, seed: TensorVariable, values: Sequence[TensorVariable]
 ) -> TensorVariable:
-    """Apply the Op."""
+    """Give the graph of a path's value, drawn with this seed at these parameter `values`."""
     flat = pt.concatenate(
         [np.zeros(0), *(pt.atleast_1d(x).ravel().astype("float64") for x in values)]
     )
@@ -81,9 +80,9 @@ def _call_sampler(key: int, *inputs: Any) -> np.ndarray:
     return _SAMPLERS[key](*inputs)
 
 
-@register_funcify_and_cache_key(Simulate)
-def _simulate_on_numba(op: Simulate, **kwargs: Any) -> tuple[Any, None]:
-    # Object mode would pickle a sampler that it could see, so it gets only a key.
+@numba_form(Simulate)
+def _simulate_on_numba(op: Simulate, node: Apply) -> tuple[Any, None]:
+    # numba pickles whatever an object-mode block refers to, so the block finds the sampler by key.
     sampler = op.sampler()
     _SAMPLERS[key := id(sampler)] = sampler
 
@@ -93,7 +92,7 @@ def _simulate_on_numba(op: Simulate, **kwargs: Any) -> tuple[Any, None]:
             value = _call_sampler(key, seed, flat, lengths)
         return value
 
-    simulate.sampler = sampler
+    simulate.sampler = sampler  # `_SAMPLERS` is weak, so this keeps the sampler alive.
     return simulate, None
 
 

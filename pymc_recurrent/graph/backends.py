@@ -1,30 +1,61 @@
-"""Attach numba kernels, JAX forms and batching rules to Ops."""
+"""Register numba kernels, JAX forms, batching rules and rewrites with PyTensor.
+
+PyTensor has no public interface for most of this. The private names that it takes are used only
+here, and ``tests/test_private_names.py`` pins their behaviour.
+"""
 
 from collections.abc import Callable
 from typing import Any
 
 import pytensor.tensor as pt
-from llvmlite import binding as llvm
 from pytensor.compile.mode import optdb
-from pytensor.graph import Apply, Op
+from pytensor.graph import Apply, Op, Variable
 from pytensor.graph.replace import _vectorize_node
 from pytensor.graph.rewriting.basic import graph_rewriter
 from pytensor.link.numba.dispatch.basic import register_funcify_and_cache_key
+from pytensor.tensor import _as_tensor_variable
 
 from pymc_recurrent.kernels.caching import source_key
 
 _JAX_FORMS: dict[type[Op], Callable[[Any], Callable]] = {}
 
 
+def numba_form(op_type: type[Op]) -> Callable[[Callable], Callable]:
+    """Declare how numba runs an Op.
+
+    The decorated function gets the Op and its node. It returns a jitted function of the inputs, and
+    a key for the disk cache that changes whenever that function's code does, or None for no cache.
+    """
+
+    def register(make: Callable) -> Callable:
+        register_funcify_and_cache_key(op_type)(lambda op, node=None, **kwargs: make(op, node))
+        return make
+
+    return register
+
+
 def use_kernel(op_type: type[Op], kernel: Callable) -> None:
     """Run an Op on numba with a jitted function of its inputs."""
-    register_funcify_and_cache_key(op_type)(
-        lambda op, **kwargs: (kernel, source_key(op_type, kernel))
-    )
+    numba_form(op_type)(lambda op, node: (kernel, source_key(op_type, kernel)))
+
+
+def batching_rule(op_type: type[Op]) -> Callable[[Callable], Callable]:
+    """Declare how ``vectorize_graph`` and `batched_outputs` treat an Op.
+
+    The decorated function gets the Op, its node, and inputs that may have new leading axes. It
+    returns a new node, or a list of outputs.
+    """
+    return _vectorize_node.register(op_type)
+
+
+def batched_outputs(node: Apply, inputs: list[Any]) -> list[Variable]:
+    """Apply a node's Op to inputs that may have new leading axes."""
+    result = _vectorize_node(node.op, node, *inputs)
+    return result.outputs if isinstance(result, Apply) else result
 
 
 def batched_as_rows(op_type: type[Op]) -> Callable[[Callable], Callable]:
-    """Declare how ``vectorize_graph`` treats an Op of one output.
+    """Declare the batching rule of an Op with one output, for a batch flattened into rows.
 
     The decorated function gets the Op, the shape of the batch, and the inputs with the batch as one
     leading axis.
@@ -45,20 +76,28 @@ def batched_as_rows(op_type: type[Op]) -> Callable[[Callable], Callable]:
             ]
             return [rule(op, batch, *rows)]
 
-        _vectorize_node.register(op_type, batched)
+        batching_rule(op_type)(batched)
         return rule
 
     return register
 
 
 def jax_form(op_type: type[Op]) -> Callable[[Callable], Callable]:
-    """Declare how JAX runs an Op: with the function that the decorated one makes from the Op."""
+    """Declare how JAX runs an Op. The decorated function gets the Op, and returns a function."""
     return lambda make: _JAX_FORMS.setdefault(op_type, make)
+
+
+def rewrite_first(backend: str, name: str, rewriter: Any, position: int = -2) -> None:
+    """Run a graph rewriter before PyTensor's own, when compiling for "numba" or for "jax".
+
+    Rewriters run in order of `position`, and PyTensor's start at 0.
+    """
+    optdb.register(name, rewriter, backend, use_db_name_as_tag=False, position=position)
 
 
 @graph_rewriter
 def _register_jax_forms(fgraph: Any) -> None:
-    # Importing JAX takes a second and it may be absent, so wait until a graph is bound for it.
+    # Importing JAX takes a second and it may be absent, so wait until a graph is compiled for it.
     from pytensor.link.jax.dispatch import jax_funcify
 
     while _JAX_FORMS:
@@ -66,27 +105,14 @@ def _register_jax_forms(fgraph: Any) -> None:
         jax_funcify.register(op_type)(lambda op, make=make, **kwargs: make(op))
 
 
-optdb.register(
-    "pymc_recurrent_jax_forms", _register_jax_forms, "jax", use_db_name_as_tag=False, position=-1
-)
+rewrite_first("jax", "pymc_recurrent_jax_forms", _register_jax_forms, position=-1)
 
 
-def _provide_whole_powers() -> Any:
-    """Define what LLVM calls for ``x ** float(n)``. Where numba lacks it, the process aborts."""
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    module = llvm.parse_assembly("""
-        declare double @pow(double, double)
-        define double @whole_power(double %x, i32 %n) {
-            %y = sitofp i32 %n to double
-            %z = call double @pow(double %x, double %y) nobuiltin
-            ret double %z
-        }
-    """)
-    target = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(jit=True)
-    engine = llvm.create_mcjit_compiler(module, target)
-    llvm.add_symbol("__powidf2", engine.get_function_address("whole_power"))
-    return engine
+def tensor_conversion(python_type: type) -> Callable[[Callable], Callable]:
+    """Declare what ``pt.as_tensor_variable`` does with a Python type."""
+    return _as_tensor_variable.register(python_type)
 
 
-_WHOLE_POWERS = _provide_whole_powers()
+def printed_name(op: Op) -> str:
+    """Give the name under which PyMC prints a distribution's Op, such as "Weibull"."""
+    return str(getattr(op, "_print_name", [op])[0])

@@ -8,12 +8,11 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import disconnected_type
 from pytensor.graph import Apply, Op, Variable, node_rewriter
-from pytensor.graph.replace import _vectorize_node
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.math import Sum
 from pytensor.tensor.rewriting.basic import register_canonicalize, register_specialize
 
-from pymc_recurrent.graph.backends import jax_form, use_kernel
+from pymc_recurrent.graph.backends import batching_rule, jax_form, use_kernel
 
 
 class _Identity(Op):
@@ -105,7 +104,7 @@ def _first(*inputs: Any) -> Any:
 use_kernel(_Identity, _first)
 
 
-@_vectorize_node.register(_Identity)
+@batching_rule(_Identity)
 def _batched(op: _Identity, node: Apply, *inputs: Any) -> Any:
     if isinstance(op, WithTotal) and inputs[0].ndim > 1:
         return [inputs[0]]

@@ -8,12 +8,12 @@ import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph import Apply, Constant, Variable, ancestors
-from pytensor.graph.replace import _vectorize_node
 from pytensor.graph.traversal import toposort
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.basic import ScalarFromTensor
 from pytensor.tensor.math import Dot
 
+from pymc_recurrent.graph.backends import batched_outputs
 from pymc_recurrent.graph.expressions import (
     is_input,
     scalar_indices,
@@ -118,8 +118,7 @@ def _lift_node(node: Apply, inputs: list[Any]) -> list[Variable]:
         pairs = list(zip(placeholders, node.inputs, strict=True))
         body = substitute(node.op.fgraph.bind(placeholders), dict(pairs))
         return list(map(Lifter(None, lifted), body))
-    result = _vectorize_node(node.op, node, *inputs)
-    return result.outputs if isinstance(result, Apply) else result
+    return batched_outputs(node, inputs)
 
 
 def _gather(x: Any, x_is_lifted: bool, indices: list[Any], lifted: Mapping[Any, Any]) -> Any:

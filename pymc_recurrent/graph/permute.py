@@ -8,10 +8,9 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import disconnected_type
 from pytensor.graph import Apply, Op, Variable
-from pytensor.graph.replace import _vectorize_node
 from pytensor.tensor import TensorVariable
 
-from pymc_recurrent.graph.backends import jax_form, use_kernel
+from pymc_recurrent.graph.backends import batching_rule, jax_form, use_kernel
 
 
 @numba.njit(cache=True)
@@ -65,7 +64,7 @@ def permuted(x: TensorVariable, index: np.ndarray) -> TensorVariable | None:
 use_kernel(Permute, _gather)
 
 
-@_vectorize_node.register(Permute)
+@batching_rule(Permute)
 def _batched(op: Permute, node: Apply, x: Any, order: Any, inverse: Any) -> Any:
     return op.make_node(x, order, inverse) if x.ndim == 1 else [x[..., order]]
 

@@ -12,7 +12,9 @@ from typing import Any, NoReturn
 import numpy as np
 import pymc as pm
 from pytensor.graph import Apply, Op, Variable, ancestors
-from pytensor.tensor import TensorType, TensorVariable, _as_tensor_variable
+from pytensor.tensor import TensorType, TensorVariable
+
+from pymc_recurrent.graph.backends import tensor_conversion
 
 ROW_KINDS = frozenset({"col", "cols", "index"})
 """Terms that the data fix, whatever the path."""
@@ -77,7 +79,7 @@ def _guarded(result: Any) -> Any:
     return result
 
 
-@_as_tensor_variable.register(str)
+@tensor_conversion(str)
 def _refuse_text(text: str, *_: Any, **__: Any) -> NoReturn:
     """Add a remedy to PyTensor's own error, for ``pt.eq(pr.col("x"), "D")``."""
     raise NotImplementedError(

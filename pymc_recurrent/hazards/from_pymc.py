@@ -18,6 +18,7 @@ from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import TensorVariable
 
 from pymc_recurrent.graph.arithmetic import is_random
+from pymc_recurrent.graph.backends import printed_name
 from pymc_recurrent.graph.expressions import (
     UNCOMPILED,
     double_precision,
@@ -97,7 +98,7 @@ def as_hazard(hazard: Any) -> Hazard:
 
 
 def _name(distribution: TensorVariable) -> str:
-    return str(getattr(distribution.owner.op, "_print_name", [distribution.owner.op])[0])
+    return printed_name(distribution.owner.op)
 
 
 def _picked(x: Any, at: Sequence[int], core: int = 0) -> TensorVariable:

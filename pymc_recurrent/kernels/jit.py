@@ -1,4 +1,7 @@
-"""Decorators for numba code that allocates nothing."""
+"""Decorators for numba code that allocates nothing.
+
+They turn reference counting off with numba's private option ``_nrt``, which no other file uses.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -14,3 +17,18 @@ def compiled(function: Callable) -> Any:
 def inlined(function: Callable) -> Any:
     """Compile such a function into its callers."""
     return numba.njit(error_model="numpy", _nrt=False, forceinline=True)(function)
+
+
+def simd_loop(*, reorder_sums: bool, cache: bool = True) -> Callable[[Callable], Any]:
+    """Compile such a function whose loops are to be vectorised, with fused multiply-adds.
+
+    Parameters
+    ----------
+    reorder_sums : bool
+        Allow reassociation, without which a loop that adds up its iterations cannot be vectorised.
+        It does not reach the `simd.vectorisable` functions that the loop calls.
+    cache : bool
+        Keep the compiled code on disk.
+    """
+    flags = {"contract", "reassoc"} if reorder_sums else {"contract"}
+    return numba.njit(cache=cache, fastmath=flags, error_model="numpy", _nrt=False)

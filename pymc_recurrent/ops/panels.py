@@ -12,16 +12,12 @@ from typing import Any
 import numba
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.compile.mode import optdb
 from pytensor.gradient import DisconnectedType, disconnected_type
 from pytensor.graph import Apply, Op, Variable, node_rewriter, rewrite_graph
 from pytensor.graph.rewriting.basic import in2out
-from pytensor.link.numba.dispatch.basic import (
-    register_funcify_and_cache_key,
-)
 from pytensor.tensor import TensorVariable
 
-from pymc_recurrent.graph.backends import jax_form
+from pymc_recurrent.graph.backends import jax_form, numba_form, rewrite_first
 from pymc_recurrent.graph.expressions import (
     dependents,
     double_precision,
@@ -141,8 +137,8 @@ class Refine(Op):
         output_storage[0][0] = self.run(*inputs)
 
 
-@register_funcify_and_cache_key(Refine)
-def _refine_on_numba(op: Refine, **kwargs: Any) -> tuple[Any, str | None]:
+@numba_form(Refine)
+def _refine_on_numba(op: Refine, node: Apply) -> tuple[Any, str | None]:
     cut, key = op.cuts.on_numba()
     return numba.njit(refiner(cut, _joined)), key and source_key(Refine, refiner, key)
 
@@ -210,13 +206,11 @@ def _expand(fgraph: Any, node: Apply) -> list[Variable]:
     return node.op.expanded(node.inputs)
 
 
-optdb.register(
-    "pymc_recurrent_panels", in2out(_expand), "numba", use_db_name_as_tag=False, position=-2
-)
+rewrite_first("numba", "pymc_recurrent_panels", in2out(_expand))
 
 
-@register_funcify_and_cache_key(PanelSum)
-def _sum_on_numba(op: PanelSum, **kwargs: Any) -> tuple[Any, str | None]:
+@numba_form(PanelSum)
+def _sum_on_numba(op: PanelSum, node: Apply) -> tuple[Any, str | None]:
     return InnerGraph(op.summand.inputs, op.expanded(op.summand.inputs)).on_numba()
 
 

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import pytensor.tensor as pt
-from pytensor.compile.mode import optdb
 from pytensor.gradient import DisconnectedType, disconnected_type
 from pytensor.graph import Apply, Op, Variable, node_rewriter
-from pytensor.graph.replace import _vectorize_node, vectorize_graph
+from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.rewriting.basic import in2out
-from pytensor.link.numba.dispatch.basic import register_funcify_and_cache_key
 
+from pymc_recurrent.graph.backends import batching_rule, numba_form, rewrite_first
 from pymc_recurrent.graph.expressions import double_precision, substitute
 
 
@@ -78,12 +77,12 @@ class ValueAndJacobian(Op):
         return sums + [disconnected_type() for _ in inputs[self.n_varying :]]
 
 
-@register_funcify_and_cache_key(ValueAndJacobian)
-def _on_numba(op: ValueAndJacobian, node: Apply, **kwargs: Any) -> tuple[Any, str | None]:
+@numba_form(ValueAndJacobian)
+def _on_numba(op: ValueAndJacobian, node: Apply) -> tuple[Any, str | None]:
     return op.kernel(node)
 
 
-@_vectorize_node.register(ValueAndJacobian)
+@batching_rule(ValueAndJacobian)
 def _batched(op: ValueAndJacobian, node: Apply, *inputs: Variable) -> Any:
     if all(new.ndim == old.ndim for new, old in zip(inputs, node.inputs, strict=True)):
         return op.make_node(*inputs)
@@ -99,10 +98,4 @@ def _expand(fgraph: Any, node: Apply) -> dict[Variable, Variable]:
     return {node.outputs[k]: graphs[k] for k in used}
 
 
-optdb.register(
-    "pymc_recurrent_expand",
-    in2out(_expand, ignore_newtrees=False),
-    "jax",
-    use_db_name_as_tag=False,
-    position=-2,
-)
+rewrite_first("jax", "pymc_recurrent_expand", in2out(_expand, ignore_newtrees=False))
