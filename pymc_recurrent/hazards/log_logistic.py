@@ -1,27 +1,13 @@
 """The log-logistic hazard."""
 
-from typing import Any
-
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from pymc_recurrent.graph.expressions import Expression, log_of
-from pymc_recurrent.hazards.base import Span
+from pymc_recurrent.hazards import fused
+from pymc_recurrent.hazards.base import Groups, Span
 from pymc_recurrent.hazards.log_scale import LogScaleHazard
-from pymc_recurrent.kernels import simd
-
-
-@simd.inlined
-def _core(log_age: float, _: Any, shape: float, log_scale: float, log_shape: float) -> Any:
-    centred = log_age - log_scale
-    z = shape * centred
-    odds = simd.exp(-abs(z))
-    excess, likely = simd.log1p(odds), 1.0 / (1.0 + odds)
-    failed, alive = (likely, odds * likely) if z > 0 else (odds * likely, likely)
-    integral = max(z, 0.0) + excess
-    log_hazard = log_shape - log_age - max(-z, 0.0) - excess
-    by_shape = 1.0 / shape + centred * alive
-    return integral, centred * failed, -shape * failed, log_hazard, by_shape, -shape * alive
+from pymc_recurrent.kernels import log_logistic as kernel
 
 
 class LogLogistic(LogScaleHazard):
@@ -39,8 +25,6 @@ class LogLogistic(LogScaleHazard):
     >>> pr.LogLogistic(3, 20)
     LogLogistic(shape=3, scale=20)
     """
-
-    core = _core
 
     def __init__(self, shape: Expression, scale: Expression) -> None:
         shape, scale = self._read(shape=shape, scale=scale)
@@ -64,3 +48,6 @@ class LogLogistic(LogScaleHazard):
         growth = pt.softplus(log_odds + pt.softplus(-self.standardised(age))) / self["shape"]
         from_zero = pt.exp(self["log_scale"] + log_odds / self["shape"])
         return pt.switch(age > 0, age * pt.expm1(growth), from_zero)
+
+    def grouped(self, groups: Groups) -> tuple[TensorVariable, TensorVariable]:
+        return fused.log_scale_sums(kernel.spell, self, groups)

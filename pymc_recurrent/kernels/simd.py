@@ -1,4 +1,4 @@
-"""Exponentials and logarithms that LLVM can vectorise, which libm's it cannot.
+"""Exponentials and logarithms that LLVM can vectorise, unlike calls to libm.
 
 They are plain arithmetic, so they run on any CPU. Each is good to a few units in the last place.
 """
@@ -15,16 +15,18 @@ from numpy.polynomial import chebyshev
 LN2_HIGH, LN2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
 LOG2_E = 1 / math.log(2)
 ROUNDER = 1.5 * 2.0**52
-"""Adding this rounds to a whole number, which is then in the low bits."""
+"""Adding this to a float rounds it to a whole number, held in the low bits of the sum."""
 
 
-def inlined(function: Callable) -> Any:
-    """Compile a scalar function into its callers' loops, safe from their reassociation."""
+def vectorisable(function: Callable) -> Any:
+    """Inline a scalar function into its callers' loops, with its own order of operations kept."""
     return numba.njit(fastmath={"contract"}, error_model="numpy", forceinline=True)(function)
 
 
 @intrinsic
 def _bits(typing_context: Any, x: Any) -> Any:
+    """Reinterpret the bits of a float64 as an int64, or the reverse."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.bitcast(arguments[0], context.get_value_type(signature.return_type))
 
@@ -44,12 +46,15 @@ def _clip(typing_context: Any, x: Any, low: Any, high: Any) -> Any:
 
 
 def polynomial(coefficients: Any) -> Any:
-    """Compile a polynomial, lowest power first, in blocks of four, which keeps its chains short."""
+    """Compile a polynomial from its coefficients, lowest power first.
+
+    Horner's rule runs over blocks of four terms, which shortens the chain of dependent operations.
+    """
     padded = np.append(np.asarray(coefficients, np.float64), np.zeros(-len(coefficients) % 4))
     table, last = padded.reshape(-1, 4), (len(coefficients) - 1) % 4
     blocks = len(table)
 
-    @inlined
+    @vectorisable
     def evaluate(x: float) -> float:
         square = x * x
         top = table[blocks - 1]
@@ -65,7 +70,7 @@ def polynomial(coefficients: Any) -> Any:
 
 
 def _exp2_coefficients() -> np.ndarray:
-    """Fit (2**r - 1) / r on [-1/2, 1/2], by economising its series."""
+    """Fit (2**r - 1) / r on [-1/2, 1/2], by Chebyshev economisation of its Taylor series."""
     series = [math.log(2) ** (k + 1) / math.factorial(k + 1) / 2**k for k in range(20)]
     return chebyshev.cheb2poly(chebyshev.poly2cheb(series)[:10]) * 2.0 ** np.arange(10)
 
@@ -74,7 +79,7 @@ _exp2_remainder = polynomial(_exp2_coefficients())
 _atanh_remainder = polynomial([2 / (2 * k + 3) for k in range(10)])
 
 
-@inlined
+@vectorisable
 def _reduce(y: float) -> tuple[float, float]:
     """Write 2**y as power * (1 + m). The power is 0 on underflow, and inf on overflow."""
     y = _clip(y, -1023.0, 1024.0)
@@ -83,27 +88,27 @@ def _reduce(y: float) -> tuple[float, float]:
     return _bits(_bits(shifted) << 52), r * _exp2_remainder(r)
 
 
-@inlined
+@vectorisable
 def exp2(y: float) -> float:
     """Compute 2**y. It is 0 below 2**-1022.5, and inf above 2**1023.5."""
     power, m = _reduce(y)
     return power * (1.0 + m)
 
 
-@inlined
+@vectorisable
 def exp(x: float) -> float:
     """Compute e**x, as accurately as the rounding of x itself allows."""
     return exp2(x * LOG2_E)
 
 
-@inlined
+@vectorisable
 def exp_and_expm1(x: float) -> tuple[float, float]:
     """Compute e**x and e**x - 1. After overflow the second is NaN or inf."""
     power, m = _reduce(x * LOG2_E)
     return power * (1.0 + m), power * m + (power - 1.0)
 
 
-@inlined
+@vectorisable
 def log(x: float) -> float:
     """Compute the log of a finite, normal, positive number."""
     n = (_bits(x) - _bits(math.sqrt(0.5))) >> 52
@@ -115,7 +120,7 @@ def log(x: float) -> float:
     )
 
 
-@inlined
+@vectorisable
 def log1p(x: float) -> float:
     """Compute log(1 + x) for a finite x above -1."""
     u = 1.0 + x

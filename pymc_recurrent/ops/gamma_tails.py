@@ -1,14 +1,7 @@
 """The tails of Gamma, LogNormal and GeneralizedGamma, without ever forming a small probability.
 
-They come from the Mills ratio S(w) / f(w) of the standard generalised gamma, mirrored for w < 0.
-The ratio is the integral over u > 0 of exp(-drop(u)), where
-
-    drop(u) = log f(w) - log f(w + u) = slope u + bend u**2 exprel2(q u),
-    slope = w exprel(q w),  bend = exp(q w).
-
-That integrand is smooth for every q, 0 included, so one fixed Gauss-Legendre rule covers all cases
-with no loop that depends on the arguments. The rule stops where the drop reaches `DEPTH`, or, for
-negative q, where the integrand has become a pure exponential whose tail is known.
+`kernels.gamma_tails` states the mathematics, and is the compiled form. This module has the Op, and
+the same quadrature as a graph for JAX, under the same names.
 """
 
 from collections.abc import Sequence
@@ -17,14 +10,15 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph import Apply, Variable
-from pytensor.graph.replace import _vectorize_node
 from pytensor.tensor import TensorVariable
 
+from pymc_recurrent.graph.backends import batching_rule
 from pymc_recurrent.graph.identities import held
 from pymc_recurrent.kernels.caching import source_key
 from pymc_recurrent.kernels.gamma_tails import (
     DEPTH,
     LARGEST_EXPONENT,
+    N_OUTPUTS,
     NODES,
     WEIGHTS,
     tails_and_derivatives,
@@ -39,29 +33,43 @@ from pymc_recurrent.ops.special import (
 from pymc_recurrent.ops.value_and_jacobian import ValueAndJacobian
 
 STEP = 2.0**-15
+"""The step of the central differences that give second derivatives."""
 
 
-def _symbolic_log_mills(w: TensorVariable, q: TensorVariable) -> TensorVariable:
+def _cutoff(q: Any, slope: Any, curvature: Any) -> tuple[TensorVariable, TensorVariable]:
+    """Give the end of the quadrature, and whether an exponential remainder lies beyond it."""
+    decay_length, growth_rate = pt.maximum(-q, 0.0), pt.maximum(q, 0.0)
+    linear = 2 * slope - DEPTH * decay_length
+    discriminant = pt.square(linear) + 8 * DEPTH * (slope * decay_length + curvature)
+    root = 4 * DEPTH / pt.maximum(linear + pt.sqrt(discriminant), 1e-300)
+    # log(1 + q root + (q root)**2 / 2) / q for q > 0, in a form that is `root` for q <= 0.
+    argument_over_q = root * (1 + growth_rate * root / 2)
+    cutoff = argument_over_q * logrel(growth_rate * argument_over_q)
+    has_remainder = decay_length * cutoff > DEPTH
+    safe_length = pt.switch(has_remainder, decay_length, 1.0)
+    return held(pt.switch(has_remainder, DEPTH / safe_length, cutoff)), has_remainder
+
+
+def _log_mills_ratio(w: TensorVariable, q: TensorVariable) -> TensorVariable:
+    """Give log R = log(S(w) / f(w)), for w >= 0."""
     exponent = pt.switch(q * w > LARGEST_EXPONENT, LARGEST_EXPONENT, q * w)
-    slope, bend = w * exprel(exponent), pt.exp(exponent)
-    negative, positive = pt.maximum(-q, 0.0), pt.maximum(q, 0.0)
-    linear = 2 * slope - DEPTH * negative
-    root = pt.sqrt(pt.square(linear) + 8 * DEPTH * (slope * negative + bend))
-    reach = 4 * DEPTH / pt.maximum(linear + root, 1e-300)
-    reach = reach * (1 + positive * reach / 2)
-    reach = reach * logrel(positive * reach)
-    has_tail = negative * reach > DEPTH
-    reach = held(pt.switch(has_tail, DEPTH / pt.switch(has_tail, negative, 1.0), reach))
+    slope, curvature = w * exprel(exponent), pt.exp(exponent)
+    cutoff, has_remainder = _cutoff(q, slope, curvature)
 
-    u = reach[..., None] * np.append(NODES, 1.0)
-    drop = slope[..., None] * u + bend[..., None] * pt.square(u) * exprel2(q[..., None] * u)
-    weights = reach[..., None] * np.append(WEIGHTS, 0.0)
-    weights += pt.switch(has_tail, -q, 0.0)[..., None] * np.append(0 * WEIGHTS, 1.0)
+    # The remainder is one more node, at the cutoff, with weight -q.
+    u = cutoff[..., None] * np.append(NODES, 1.0)
+    weights = cutoff[..., None] * np.append(WEIGHTS, 0.0)
+    weights += pt.switch(has_remainder, -q, 0.0)[..., None] * np.append(0 * WEIGHTS, 1.0)
+    excess = curvature[..., None] * pt.square(u) * exprel2(q[..., None] * u)
+    drop = slope[..., None] * u + excess
     return pt.log((weights * pt.exp(-drop)).sum(-1))
 
 
 class GammaTails(ValueAndJacobian):
-    """The cumulative and the log hazard at w, from the nearer tail."""
+    """The cumulative and the log hazard of the standard generalised gamma, from (w, q, log_norm).
+
+    It works elementwise. The derivatives of each value in the three inputs follow the values.
+    """
 
     __props__ = ()
     n_values, n_varying = 2, 3
@@ -70,10 +78,10 @@ class GammaTails(ValueAndJacobian):
 
     def make_node(self, *inputs: Variable) -> Apply:
         arrays = pt.broadcast_arrays(*inputs)
-        return Apply(self, arrays, [arrays[0].type() for _ in range(8)])
+        return Apply(self, arrays, [arrays[0].type() for _ in range(N_OUTPUTS)])
 
     def infer_shape(self, *arguments: Any) -> list[Any]:
-        return [arguments[-1][0]] * 8
+        return [arguments[-1][0]] * N_OUTPUTS
 
     def kernel(self, node: Apply) -> tuple[Any, str | None]:
         return tails_and_derivatives, source_key(GammaTails, tails_and_derivatives)
@@ -87,31 +95,33 @@ class GammaTails(ValueAndJacobian):
             storage[0] = result.reshape(np.shape(inputs[0]))
 
     def second_order(self, node: Apply, cotangents: dict[int, Any]) -> list[Any]:
-        # Differences of the exact first derivatives are good to about 1e-7. Differentiating the
-        # body twice would take minutes to compile.
+        # Central differences of the exact first derivatives are good to about 1e-7. Differentiating
+        # the body twice would take minutes to compile.
         result = []
-        for i in range(3):
+        for i in range(self.n_varying):
             moved = (
                 [x + step if j == i else x for j, x in enumerate(node.inputs)]
                 for step in (STEP, -STEP)
             )
-            ahead, behind = (self(*inputs) for inputs in moved)
+            above, below = (self(*inputs) for inputs in moved)
             result.append(
-                sum(c * (ahead[k] - behind[k]) for k, c in cotangents.items()) / (2 * STEP)
+                sum(c * (above[k] - below[k]) for k, c in cotangents.items()) / (2 * STEP)
             )
         return result
 
     def body(self, *inputs: Any) -> list[Any]:
         w, q, log_norm = inputs
-        right = w >= 0
-        log_ratio = _symbolic_log_mills(pt.switch(right, w, -w), pt.switch(right, q, -q))
-        log_density = log_gamma_kernel(w, q) - log_norm
-        log_tail = log_density + log_ratio
-        left = -pt.log1p(-pt.switch(right, 0.0, pt.exp(log_tail)))
-        return [pt.switch(right, -log_tail, left), pt.switch(right, -log_ratio, log_density + left)]
+        upper = w >= 0
+        log_r = _log_mills_ratio(pt.switch(upper, w, -w), pt.switch(upper, q, -q))
+        log_f = log_gamma_kernel(w, q) - log_norm
+        log_tail = log_f + log_r  # The log survival if `upper`, and otherwise the log CDF.
+        from_cdf = -pt.log1p(-pt.switch(upper, 0.0, pt.exp(log_tail)))
+        return [pt.switch(upper, -log_tail, from_cdf), pt.switch(upper, -log_r, log_f + from_cdf)]
 
 
-_vectorize_node.register(GammaTails, lambda op, node, *inputs: op.make_node(*inputs))
+@batching_rule(GammaTails)
+def _batched(op: GammaTails, node: Apply, *inputs: Variable) -> Apply:
+    return op.make_node(*inputs)
 
 
 def gamma_tails(w: TensorVariable, q: TensorVariable) -> list[TensorVariable]:
