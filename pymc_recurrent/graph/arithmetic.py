@@ -80,7 +80,7 @@ def _whole(x: Any) -> Any:
 
 
 def _like(old: Variable, new: Any) -> Any:
-    """Give an Op that we know nothing about the kind of input that it had."""
+    """Convert a rewritten input back to the kind of dtype that it had, for an unknown Op."""
     if _kind(old) == "f" and not isinstance(old, Constant):
         return _number(new)
     if new is old or _kind(old) in "fcO":
@@ -89,6 +89,8 @@ def _like(old: Variable, new: Any) -> Any:
 
 
 class _Rewriter:
+    """Rewrite a graph node by node. A variable is "varying" if it depends on a term."""
+
     def __init__(self, name: str, kept: list[Variable]) -> None:
         self._name = name
         self._new: dict[Variable, Any] = {x: x for x in kept}
@@ -167,7 +169,7 @@ class _Rewriter:
 
 
 def _is_exact(node: Apply) -> bool:
-    """Spot work on shapes and positions, which is right as it stands."""
+    """Tell whether a node is int64 arithmetic on shapes or indices, which needs no rewriting."""
     is_power = isinstance(getattr(node.op, "scalar_op", None), ps.Pow)
     dtypes = {getattr(x, "dtype", "int64") for x in (*node.inputs, *node.outputs)}
     return dtypes == {"int64"} and not is_power
@@ -185,7 +187,7 @@ def _elementwise(node: Apply, inputs: list[Any]) -> list[Any]:
     if isinstance(op, LOGICAL):
         given = list(map(_truth if _kind(output) == "b" else _whole, inputs))
     else:
-        # A whole literal beside a float64 is promoted already.
+        # PyTensor already promotes an integer constant that is paired with a float64.
         promoted = any(x.dtype == "float64" for x in inputs[isinstance(op, ps.Switch) :])
         promoted &= len(inputs) <= 2 + isinstance(op, ps.Switch) and not isinstance(op, ps.Second)
         given = [

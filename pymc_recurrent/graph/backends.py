@@ -90,7 +90,7 @@ def jax_form(op_type: type[Op]) -> Callable[[Callable], Callable]:
 def rewrite_first(backend: str, name: str, rewriter: Any, position: int = -2) -> None:
     """Run a graph rewriter before PyTensor's own, when compiling for "numba" or for "jax".
 
-    Rewriters run in order of `position`, and PyTensor's start at 0.
+    Rewriters run in order of `position`. The default is below all of PyTensor's.
     """
     optdb.register(name, rewriter, backend, use_db_name_as_tag=False, position=position)
 

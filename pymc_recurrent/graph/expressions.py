@@ -58,7 +58,7 @@ def as_parameter(value: Any, name: str, ndim: int = 0) -> TensorVariable:
 
 
 def _summarises_subjects(node: Apply) -> bool:
-    """Spot a reduction that was surely meant to run over subjects."""
+    """Tell whether a node reduces a term in a way that was surely meant to run over subjects."""
     if isinstance(node.op, CAReduce):
         (x,) = node.inputs
         return x.ndim == 0 and x.dtype != "bool" and any(t != AGE for t in terms_in([x]))
@@ -70,7 +70,10 @@ def _summarises_subjects(node: Apply) -> bool:
 
 
 def _summarised(summary: Variable) -> Variable | None:
-    """Give the array whose mean or extreme this is. A spread has a mean in it."""
+    """Give the array of which `summary` is the mean, minimum or maximum, or else None.
+
+    A variance or a standard deviation is found through the mean that it contains.
+    """
     kinds = ps.Maximum | ps.Minimum
     if isinstance(scalar_op(summary), ps.TrueDiv):
         summary, kinds = unshuffled(summary.owner.inputs[0]), ps.Add
@@ -80,7 +83,7 @@ def _summarised(summary: Variable) -> Variable | None:
 
 
 def unshuffled(x: Variable) -> Variable:
-    """Look through the axes that were added to a variable or dropped from it."""
+    """Give a variable as it was before any axes were added, dropped or reordered."""
     return unshuffled(x.owner.inputs[0]) if x.owner and isinstance(x.owner.op, DimShuffle) else x
 
 
@@ -107,12 +110,12 @@ def log_of(x: TensorVariable) -> TensorVariable:
 
 
 def is_finite(x: TensorVariable) -> TensorVariable:
-    """Test by a comparison, which NaN fails on every back end."""
+    """Test for a finite value with a comparison, which is False for NaN on every back end."""
     return pt.abs(x) < np.inf
 
 
 class Parameterised:
-    """Something whose `parameters` are expressions, and whose attributes may be the same."""
+    """An object with expressions as `parameters`. Its attributes may hold more such objects."""
 
     parameters: dict[str, TensorVariable]
 

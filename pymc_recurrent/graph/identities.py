@@ -1,4 +1,4 @@
-"""Ops that pass their first input on, and tell the compiler something about it."""
+"""Ops that return their first input unchanged, but alter its gradient or how it is compiled."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -30,7 +30,7 @@ class _Identity(Op):
 
 
 class Held(_Identity):
-    """A value that no gradient passes through, on JAX too. Quadrature nodes are held."""
+    """Stop the gradient, on JAX too. It keeps quadrature nodes fixed under differentiation."""
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         return [[False]]
@@ -54,7 +54,10 @@ class WithTotal(_Identity):
 
 
 class Transparent(_Identity):
-    """A value whose gradient goes to a second input, which equals it wherever that matters."""
+    """Return the first input, but send the gradient to the second.
+
+    The two must be equal wherever the gradient is used.
+    """
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         return [[False], [True]]
@@ -92,7 +95,7 @@ def use_total(fgraph: Any, node: Apply) -> list[Variable] | None:
 @register_specialize
 @node_rewriter([WithTotal])
 def drop_total(fgraph: Any, node: Apply) -> list[Variable]:
-    """Forget a total that nothing used."""
+    """Remove a `WithTotal` that is left after `use_total` has run."""
     return [node.inputs[0]]
 
 

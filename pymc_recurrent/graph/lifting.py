@@ -1,4 +1,4 @@
-"""Lift scalar expressions over many rows."""
+"""Lifting: turn an expression for one subject at one moment into a graph over arrays of rows."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -25,10 +25,14 @@ from pymc_recurrent.graph.permute import permuted
 from pymc_recurrent.graph.terms import Term, col, term_of
 
 MOST_UNROLLED = 12
+"""The most columns for which `unroll_products` writes a product out."""
 
 
 class Lifter:
     """Evaluate scalar expressions over rows, each part at the coarsest level that its terms allow.
+
+    From coarse to fine, a part is computed once, for each subject, for each group of spells with
+    equal terms, or for each point, such as a spell or a quadrature node.
 
     Parameters
     ----------
@@ -59,7 +63,7 @@ class Lifter:
         self._summands: dict[Variable, list[tuple[Any, int]]] = {}
 
     def __call__(self, expression: Variable) -> TensorVariable:
-        """Lift to the points, unless the expression is the same for all."""
+        """Give the expression's value at each point, or a single value if all points share it."""
         return self._at(self._lift(expression), self.POINT)
 
     def _at(self, lifted: tuple[Any, int], level: int) -> Any:
@@ -131,7 +135,8 @@ def _gather(x: Any, x_is_lifted: bool, indices: list[Any], lifted: Mapping[Any, 
     x = x.transpose(*taken, *(axis for axis in range(x.ndim) if axis not in taken))
     arrays, inside = [pt.as_tensor_variable(indices[axis]) for axis in taken], []
     for axis, index in enumerate(arrays):
-        # One that moves with the parameters cannot be checked beforehand, and JAX would clamp it.
+        # An index that depends on parameters cannot be checked beforehand, and JAX would clamp it.
+        # So one that is out of range gives NaN.
         if axis >= x_is_lifted and x.dtype != "bool" and _is_learned(index):
             inside.append((index >= -x.shape[axis]) & (index < x.shape[axis]))
             arrays[axis] = pt.switch(inside[-1], index, 0).astype("int64")

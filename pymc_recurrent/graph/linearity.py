@@ -1,4 +1,4 @@
-"""Recognise straight lines in an expression, and the points at which it switches branch."""
+"""Find the parts of an expression that are linear in a variable, and where it switches branch."""
 
 from typing import Any
 
@@ -40,7 +40,7 @@ def truncates(node: Apply) -> bool:
 
 
 def _slope(node: Apply, slopes: list[Any]) -> Any:
-    """Give a node's slope from those of its inputs, or None if it is not a straight line."""
+    """Give a node's slope from those of its inputs, or None if it is not linear."""
     op, moving = scalar_op(node.outputs[0]), [i for i, s in enumerate(slopes) if s is not ZERO]
     if isinstance(node.op, DimShuffle):
         return node.op(slopes[0]) if slopes[0].ndim else slopes[0]
@@ -56,7 +56,7 @@ def _slope(node: Apply, slopes: list[Any]) -> Any:
 
 
 def _slope_between_switches(node: Apply, slopes: list[Any]) -> Any:
-    """Do the same for the stretch up to the next switch."""
+    """Give a node's slope up to the next switch, or None if it is not piecewise linear."""
     op, x = scalar_op(node.outputs[0]), node.inputs
     if isinstance(op, COMPARISON | ROUNDING | ps.Sign) or truncates(node):
         return ZERO
@@ -78,7 +78,7 @@ def _slope_between_switches(node: Apply, slopes: list[Any]) -> Any:
 def slopes_in(expression: Variable, root: Variable | Term, locally: bool) -> dict[Variable, Any]:
     """Give the slope in `root` of each variable that depends on it, or None where it is curved.
 
-    With `locally`, a variable need only be straight between the switches that
+    With `locally`, a variable need only be linear between the switches that
     `distances_to_switches` finds.
     """
 
@@ -105,7 +105,7 @@ def is_affine(expression: Variable, root: Variable | Term) -> bool:
 def distances_to_switches(expression: Variable, root: Variable) -> list[TensorVariable]:
     """Give vectors of how far `root` must grow for a comparison, remainder or rounding to jump.
 
-    Only those whose argument is locally a straight line are found. A distance may be negative.
+    Only those whose argument is piecewise linear are found. A distance may be negative.
     """
     slopes, found = slopes_in(expression, root, locally=True), []
     for node in toposort([expression]):
@@ -132,7 +132,7 @@ def distances_to_switches(expression: Variable, root: Variable) -> list[TensorVa
 
 
 def _distance(gap: Any, slope: Any) -> TensorVariable:
-    """Divide, with inf and a gradient of 0 for a gap that is never closed."""
+    """Give gap / slope, or inf with a gradient of 0 if the gap is infinite or the slope is 0."""
     closes = is_finite(gap) & pt.neq(slope, 0)
     return pt.switch(closes, pt.switch(closes, gap, 0.0) / pt.switch(closes, slope, 1.0), np.inf)
 

@@ -43,7 +43,7 @@ class Permute(Op):
 
 
 def permuted(x: TensorVariable, index: np.ndarray) -> TensorVariable | None:
-    """Give x[index], if the index takes each entry of a vector once."""
+    """Give x[index] if the index is a permutation that `Permute` can apply, and otherwise None."""
     size = x.type.shape[0]
     if index.shape != (size,) or not size:
         return None

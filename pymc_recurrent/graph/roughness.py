@@ -1,9 +1,9 @@
-"""Signals that show where an expression has a narrow feature, even from far away.
+"""Signals: auxiliary functions that show quadrature where a hazard has a narrow feature.
 
-No set of nodes can see the bump exp(-z**2 / 2) once z is large at all of them. But the log of
-z**2 / 2 dips sharply wherever z passes 0, and nodes on either side show that. So each argument of
-a nonlinear operation is put on a logarithmic scale, and a stretch counts as resolved only when a
-polynomial follows those signals as well as the integrand.
+Quadrature misses the bump exp(-z**2 / 2) if z is large at all of its nodes. But the log of z**2 / 2
+dips sharply wherever z passes 0, and nodes on either side detect that. So each argument of a
+nonlinear operation gives a signal on a logarithmic scale, and a panel is accepted only when a
+polynomial fits those signals as well as the integrand.
 """
 
 from collections.abc import Iterator, Sequence
@@ -39,7 +39,7 @@ def _defined(x: Any, limit: float) -> TensorVariable:
 
 
 def _compressed(x: Any) -> TensorVariable:
-    """Give asinh(x / 4), which is straight where an exponential of x is still visible."""
+    """Give asinh(x / 4): nearly linear where exp(-|x|) is not negligible, logarithmic beyond."""
     x = _defined(x.astype("float64") / 4, 1e150)
     return pt.switch(x < 0, -1.0, 1.0) * pt.log(pt.abs(x) + pt.sqrt(pt.square(x) + 1))
 
@@ -49,7 +49,7 @@ def _magnitude(x: Any, noise: Any = 0.0) -> TensorVariable:
 
 
 def _unguarded(x: Variable) -> Variable:
-    """See through ``switch(x > 0, x, 1)``, the safe argument of a log."""
+    """Give the x in ``switch(x > 0, x, 1)``, the safe argument of a log."""
     guarded = isinstance(scalar_op(x), ps.Switch) and isinstance(x.owner.inputs[2], Constant)
     return x.owner.inputs[1] if guarded else x
 
@@ -62,7 +62,7 @@ def _is_polynomial(node: Apply) -> bool:
 
 
 def curved_switches(expression: Variable, root: Variable) -> list[TensorVariable]:
-    """Give the difference across each comparison whose sides are not straight lines in `root`."""
+    """Give the difference across each comparison whose sides are not linear in `root`."""
     slopes = slopes_in(expression, root, locally=True)
     return [
         pt.flatten(pt.atleast_1d(node.inputs[0].astype("float64") - node.inputs[1]))
@@ -79,7 +79,7 @@ def _signals(node: Apply, slopes: dict[Variable, Any]) -> Iterator[TensorVariabl
         return
     if isinstance(op, BRANCHING):
         for y in x[1:]:
-            # Against 0 it is the signal of a log, which the compiler then computes only once.
+            # A comparison with 0 gets the same signal as a log, so the compiler merges the two.
             yield _magnitude(x[0]) if is_zero(y) else _magnitude(x[0] - y, 1e-12 * pt.abs(y))
     elif isinstance(op, ps.Abs | ps.Sign | SCALE_FREE):
         yield _magnitude(_unguarded(x[0]))

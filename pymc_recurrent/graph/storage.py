@@ -19,7 +19,7 @@ LARGEST_EMBEDDED = 64_000
 
 
 def stored_apart(graph: TensorVariable) -> TensorVariable:
-    """Turn a graph's large constants into shared variables, after computing what only they fix."""
+    """Fold a graph's constant parts, and turn the large constants into shared variables."""
     values = {x: x.data for x in ancestors([graph]) if isinstance(x, TensorConstant)}
     for node in toposort([graph]):
         if isinstance(node.op, Elemwise | DimShuffle | Sum) and all(

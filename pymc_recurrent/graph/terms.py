@@ -17,7 +17,7 @@ from pytensor.tensor import TensorType, TensorVariable
 from pymc_recurrent.graph.backends import tensor_conversion
 
 ROW_KINDS = frozenset({"col", "cols", "index"})
-"""Terms that the data fix, whatever the path."""
+"""The kinds of term that are read from the data's columns, and do not depend on past events."""
 
 
 def model_levels(dim: str | None) -> tuple[Any, ...] | None:
@@ -73,7 +73,7 @@ class TermVariable(TensorVariable):
 
 
 def _guarded(result: Any) -> Any:
-    """Pass the refusal on, for the likes of ``pr.count() % 2 == 0``."""
+    """Make a result refuse ``==`` too, to catch the likes of ``pr.count() % 2 == 0``."""
     if type(result) is TensorVariable:
         result.__class__ = TermVariable
     return result
@@ -89,13 +89,13 @@ def _refuse_text(text: str, *_: Any, **__: Any) -> NoReturn:
 
 
 class Term(Op):
-    """A named blank in an expression. Two terms of one kind and name are the same term."""
+    """A named placeholder in an expression. Two terms of one kind and name are the same term."""
 
     __props__ = ("kind", "label", "dim")
 
     def __init__(self, kind: str, label: Any = None, dim: str | None = None) -> None:
         self.kind, self.label, self.dim = kind, label, dim
-        # Kept from the model in which it was written, so that it means the same outside.
+        # Store the coordinate's labels now, so that the term keeps them outside the model context.
         self.levels = model_levels(dim)
 
     def make_node(self) -> Apply:
@@ -124,7 +124,7 @@ class Term(Op):
 TIME = Term("time")
 AGE = Term("age")
 LEVEL = Term("level")
-"""The excitation just after the latest exciting event, in jumps."""
+"""The excitation just after the latest exciting event, in units of one jump."""
 
 
 def term_of(variable: Variable) -> Term | None:

@@ -17,7 +17,7 @@ from pymc_recurrent.graph.expressions import UNCOMPILED, substitute
 from pymc_recurrent.graph.terms import terms_in
 
 RANGES = (0.15, 0.85), (1.1, 2.4), (0.02, 3.0), (-2.0, 2.0)
-"""Of the guesses. Nearly any parameter is valid in one of them."""
+"""The ranges from which guesses are drawn. Nearly any parameter is valid in one of them."""
 LONG = 1000
 """A vector of unknown length is guessed this long, so that an index into it works."""
 
@@ -43,10 +43,10 @@ def known_shape(variable: TensorVariable) -> list[int | None]:
 
 
 def guessed(expressions: Sequence[Variable]) -> Iterator[list[Any]]:
-    """Fill in the unknowns of some expressions, in a few ways that are the same each time.
+    """Yield some expressions with trial values in place of their unknowns, from a fixed seed.
 
-    The guesses serve checks of a formula's form. They owe nothing to the prior, which need not be
-    one that can be drawn, and some of them may be invalid.
+    These guesses are for checking a formula. They do not come from the prior, which may be
+    impossible to draw from, so some of them may be invalid.
     """
     unknown = [x for x in ancestors(expressions) if _is_unknown(x)]
     nearest = [x for x in ancestors(expressions, blockers=unknown) if _is_unknown(x)]

@@ -32,7 +32,7 @@ class Span:
     width : tensor
         Their difference, taken from the data so that a narrow, late spell keeps its digits.
     log_ratio : tensor
-        log(stop / start). Some positive number where the span is fresh.
+        log(stop / start). Where the span is fresh, an arbitrary positive number.
     fresh : tensor or bool
         The span starts at age 0.
     """
@@ -45,17 +45,17 @@ class Span:
 
     @classmethod
     def of(cls, start: Any, stop: Any, width: Any) -> Self:
-        """Complete a span that may start at any age."""
+        """Make a span that may start at any age."""
         fresh = pt.eq(start, 0)
         return cls(start, stop, width, pt.log1p(width / pt.switch(fresh, 1.0, start)), fresh)
 
     @classmethod
     def from_zero(cls, stop: Any) -> Self:
-        """Make a span that is known to be fresh."""
+        """Make a span that is known to start at age 0."""
         return cls(0.0, stop, stop, None, True)
 
     def choose(self, fresh: Any, aged: Callable[[], Any]) -> TensorVariable:
-        """Take `fresh` from age 0, and otherwise what `aged` builds."""
+        """Give `fresh` where the span starts at age 0, and ``aged()`` elsewhere."""
         return fresh if self.fresh is True else pt.switch(self.fresh, fresh, aged())
 
     def increment(
@@ -71,7 +71,7 @@ class Span:
 
 
 class Groups(Protocol):
-    """Spells in groups with equal parameters, as a family's shortcuts see them.
+    """Spells in groups with equal parameters, as `Hazard.grouped` receives them.
 
     Where only a total is wanted, `fuse` and `linear_log_hazard` may sum over the groups already.
     """
@@ -82,11 +82,11 @@ class Groups(Protocol):
 
     @property
     def age_in(self) -> np.ndarray:
-        """Each spell's first age."""
+        """The age at which each spell starts."""
 
     @property
     def age_out(self) -> np.ndarray:
-        """Each spell's last age."""
+        """The age at which each spell ends."""
 
     @property
     def width(self) -> np.ndarray:
@@ -110,7 +110,7 @@ class Groups(Protocol):
         """Evaluate a scalar expression in each group."""
 
     def fuse(self, formula: Formula, p: Any, q: Any, x: np.ndarray, y: np.ndarray) -> list[Any]:
-        """Run the fused kernel, with the clock's log hazard ratio."""
+        """Run the fused kernel on parameters p and q, columns x and y, and the clock's log_hr."""
 
     def linear_log_hazard(self, hazard: "Hazard", x: np.ndarray, to_age: Any) -> TensorVariable:
         """Sum over each group's events a log hazard that is linear in x, from the mean of x."""
@@ -120,7 +120,7 @@ class Groups(Protocol):
 
 
 def _in_real_numbers(formula: Callable[..., Any]) -> Callable[..., Any]:
-    """Give a family's formula the same arithmetic as the expressions in its parameters."""
+    """Make a user's formula compute in float64, as parameters do. See `graph.arithmetic`."""
 
     @wraps(formula)
     def wrapped(self: "Hazard", *arguments: Any, **named: Any) -> Any:
@@ -138,7 +138,7 @@ class Hazard(Parameterised):
     """The base of all hazard families.
 
     A family must define `log_hazard` and `integral`, as expressions of ``self["parameter"]``.
-    Everything else is a shortcut with a default.
+    The other methods are optional, and add speed or precision.
 
     Examples
     --------
@@ -159,7 +159,7 @@ class Hazard(Parameterised):
     breaks: tuple[float, ...] = ()
     """The ages at which the hazard may jump."""
     uses_kernel: ClassVar[bool] = False
-    """`grouped` calls the fused kernel."""
+    """`grouped` calls the fused kernel, so its groups must be split and sorted for it."""
     fuses_aged_spells: ClassVar[bool] = True
     """`grouped` also takes spells that start after age 0."""
 
@@ -183,7 +183,7 @@ class Hazard(Parameterised):
 
     @classmethod
     def _bare(cls, **parameters: Any) -> Self:
-        """Make an instance straight from internal parameters, which may be vectors."""
+        """Make an instance from internal parameters, unchecked, so that they may be vectors."""
         hazard = cls.__new__(cls)
         hazard.parameters = parameters
         return hazard
@@ -214,11 +214,14 @@ class Hazard(Parameterised):
         raise NotImplementedError
 
     def summed_log_density(self, groups: Groups) -> TensorVariable:
-        """Give each group's log density of whole gaps, from statistics of their ages. Optional."""
+        """Sum each group's log densities from sufficient statistics. Optional.
+
+        All of the spells start at age 0 and end in an event.
+        """
         raise NotImplementedError
 
     def checked(self) -> tuple[Self, TensorVariable]:
-        """Give a copy whose parameters are always in range, and whether the real ones are.
+        """Give a copy with invalid parameters replaced by 1, and whether all were valid.
 
         :meta private:
         """
@@ -233,7 +236,7 @@ class Hazard(Parameterised):
 
 
 class Stretched(Hazard):
-    """Accelerated time for a family whose parameters cannot absorb it."""
+    """A hazard on a rescaled age, for a family with no parameter that rescales time."""
 
     def __init__(self, base: Hazard, log_ratio: TensorVariable) -> None:
         super().__init__(log_ratio=log_ratio)

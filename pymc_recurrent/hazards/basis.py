@@ -21,7 +21,7 @@ class BasisHazard(Hazard):
     weights : tensor
     kinks : ndarray
     basis : ndarray
-        By power, piece and weight: coefficients in the age since the piece began.
+        Polynomial coefficients in the age since the piece began, indexed by (power, piece, weight).
     """
 
     non_negative = ("weights",)
@@ -86,7 +86,7 @@ def _weighted(design: np.ndarray, weights: TensorVariable) -> TensorVariable:
 
 
 def increasing(values: object, name: str) -> np.ndarray:
-    """Read fixed ages, which must not move with the parameters or the data."""
+    """Check that some ages are plain numbers, finite, increasing and not negative."""
     try:
         ages = np.array(values, np.float64)
     except (TypeError, ValueError):

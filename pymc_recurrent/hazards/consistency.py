@@ -16,7 +16,7 @@ from pymc_recurrent.graph.unknowns import guessed
 from pymc_recurrent.kernels.quadrature_rules import gauss_legendre
 
 EDGES = np.geomspace(1.1e-6, 1.1e9, 91)
-"""The ages that are searched, in any unit of time."""
+"""The edges of the panels that are searched. They span enough ages for any unit of time."""
 NODES, WEIGHTS = gauss_legendre(3)
 WINDOWS, WIDTH, TOLERANCE = 6, 1e-5, 1e-5
 """Slopes are compared over that many adjacent windows of that relative width."""
@@ -26,12 +26,13 @@ type Curves = Callable[[np.ndarray], list[np.ndarray]]
 
 
 FLAGS = (1,), (0,), (0, 1), (1, 0)
-"""Patterns of values for the terms, at which a formula for flags alone must hold too."""
+"""Trial values for the terms. They are 0 or 1, so a formula meant only for indicators passes."""
 MEASURES = 2.3, 3.6, 0.4, 5.7, -1.2
+"""Trial values for the terms that are not indicators."""
 
 
 def _filled(terms: list[Term], pattern: Sequence[float]) -> dict[Term, TensorVariable]:
-    """Give the terms the values of a pattern in turn."""
+    """Give each term a constant value, cycling through the pattern."""
     values, filled = cycle(pattern), {}
     for term in terms:
         kind = term.variable().type
@@ -59,9 +60,10 @@ def curves_of(
 
 @np.errstate(all="ignore")
 def age_to_subtract(cumulative: TensorVariable) -> float | None:
-    """Give the age at which to read a cumulative hazard's constant, or None if that is 0.
+    """Give the age at which to read a cumulative hazard's constant, or None if the constant is 0.
 
-    Just above 0 the gradient is safe. At 0 itself, a hazard with no finite integral shows as one.
+    The age is `TINY`, where the gradient is safe. If the constant is never finite the age is 0
+    itself, so that the divergent integral comes out as infinite.
     """
     ages = np.array([0, TINY])
     starts = [f(ages)[0] for each in ((1,), MEASURES) for f in curves_of([cumulative], each)]
@@ -82,8 +84,8 @@ def _compare(curves: Curves, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray,
 
 
 def _disagreement(curves: Curves) -> str | bool:
-    """Describe a disagreement, or else tell whether anything could be compared."""
-    # Home in on where each panel disagrees most, which finds jumps and narrow features.
+    """Describe a disagreement. Without one, give True, or False if no age could be compared."""
+    # Narrow each panel to the eighth that disagrees most, 13 times, to find jumps and peaks.
     low, high, each, suspects = EDGES[:-1], EDGES[1:], np.arange(len(EDGES) - 1), [EDGES]
     for step in range(13):
         edges = np.linspace(low, high, 9, axis=1)
@@ -101,7 +103,7 @@ def _disagreement(curves: Curves) -> str | bool:
     level, rise, integral = _compare(curves, ages[:, None] * (1 + WIDTH * np.arange(WINDOWS + 1)))
     excess, size = rise - integral, np.maximum(abs(rise), integral)
     usable = (np.isfinite(excess) & (size > 1e-11 * (1 + abs(level))) & (abs(level) < limit)).all(1)
-    # Rounding, and a kink in one window, do not give the same excess in all.
+    # A wrong slope gives the same excess in all windows. Rounding, or a kink in one, does not.
     steady = np.ptp(excess, axis=1) < 0.01 * abs(excess[:, 0])
     if (wrong := usable & steady & (abs(excess) > TOLERANCE * size).all(1)).any():
         i = np.flatnonzero(wrong)[abs(np.log(ages[wrong])).argmin()]
@@ -114,7 +116,7 @@ def _disagreement(curves: Curves) -> str | bool:
 
 @np.errstate(all="ignore")
 def disagreement(log_hazard: TensorVariable, cumulative: TensorVariable) -> str | None:
-    """Say where two expressions of age disagree, if they do at every valid guess of the rest."""
+    """Say where `cumulative` is not the hazard's integral, if so at every valid guess."""
     terms = [term for term in terms_in([log_hazard, cumulative]) if term != AGE]
     width = sum(len(term.label) if term.kind == "cols" else 1 for term in terms)
     for pattern in FLAGS[: 2 ** min(width, 2)]:
@@ -131,6 +133,6 @@ def disagreement(log_hazard: TensorVariable, cumulative: TensorVariable) -> str 
 
 @np.errstate(all="ignore")
 def always_agree(log_hazard: TensorVariable, cumulative: TensorVariable) -> bool:
-    """Tell whether no guess at all makes them disagree, with terms that are not flags."""
+    """Tell whether the two agree at every guess, with the terms set to `MEASURES`."""
     results = map(_disagreement, curves_of([log_hazard, cumulative], MEASURES))
     return not any(isinstance(result, str) for result in results)

@@ -14,7 +14,7 @@ from pymc_recurrent.hazards.base import NARROW_NODES, NARROW_WEIGHTS, Hazard, Sp
 from pymc_recurrent.hazards.consistency import age_to_subtract, always_agree, disagreement
 
 ROUNDING = 1e-13
-"""What a difference of two cumulative hazards may have lost, relative to their size."""
+"""The rounding error allowed in a difference of two cumulative hazards, relative to their size."""
 
 
 class Custom(Hazard):
@@ -61,7 +61,8 @@ class Custom(Hazard):
                 f"Custom's cumulative_hazard is not the integral of exp(log_hazard): {fault}. "
                 "Correct it, or leave it out to have the hazard integrated by quadrature."
             )
-        # One that holds for only some values may be right for the model, but we cannot tell.
+        # A formula that matches for only some values may be right for this model. We cannot tell,
+        # so it is accepted, but the hazard is integrated by quadrature.
         self.closed_form = always_agree(self["log_hazard"], self["cumulative_hazard"])
         self._origin = age_to_subtract(self["cumulative_hazard"])
 
@@ -81,7 +82,7 @@ class Custom(Hazard):
             difference = at_stop - self._at("cumulative_hazard", start)
             at_nodes = Lifter(None, {AGE: span.start + span.width * NARROW_NODES})
             narrow = span.width * (pt.exp(at_nodes(self["log_hazard"])) * NARROW_WEIGHTS).sum()
-            # The nodes may miss a jump or a peak, so they only restore digits that cancelled.
+            # Quadrature may miss a jump or a peak, so use it only if it agrees up to rounding.
             size = 1 + pt.abs(at_stop)
             refined = pt.switch(pt.abs(narrow - difference) <= ROUNDING * size, narrow, difference)
             return pt.switch(difference < 1e-4 * size, refined, difference)

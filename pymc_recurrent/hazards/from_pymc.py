@@ -57,7 +57,7 @@ LAWS: dict[Any, Callable[..., Law]] = {
 
 
 class _Distribution(Custom):
-    """The hazard of a law."""
+    """The hazard of a distribution that no built-in family matches, from its density and tails."""
 
     def __init__(self, law: Law, name: str) -> None:
         density, _, above = law(AGE.variable())
@@ -66,7 +66,7 @@ class _Distribution(Custom):
         self._spelling = f"pm.{name}"
 
     def _check(self) -> None:
-        """Do nothing: the parts that a user wrote have been checked."""
+        """Skip the consistency check, which `_asked_of_pymc` has made on any user's formulas."""
 
 
 @double_precision()
@@ -87,7 +87,7 @@ def as_hazard(hazard: Any) -> Hazard:
     if family := _built(KNOWN, _opened(hazard), ()):
         return family
     name, law = _name(hazard), _law(hazard, ())
-    # A learned bound may be guessed below 0, so one guess with no mass there is enough.
+    # A guess may put an unknown lower bound below 0, so accept if any guess has no mass below 0.
     below = [f(np.zeros(1))[0] for f in curves_of([law(AGE.variable()).below])]
     if not np.isneginf(below).any() and np.isfinite(below).any():
         raise ValueError(
@@ -102,7 +102,7 @@ def _name(distribution: TensorVariable) -> str:
 
 
 def _picked(x: Any, at: Sequence[int], core: int = 0) -> TensorVariable:
-    """Take the entry `at` a place in a batch of distributions, such as a mixture's components."""
+    """Take the parameter at index `at` of a batch of distributions, such as a mixture's parts."""
     batch = x.type.broadcastable[: x.ndim - core]
     if not core and not unshuffled(x).ndim:
         return unshuffled(x).astype("float64")
@@ -188,7 +188,10 @@ def _transformed(x: TensorVariable, at: tuple[int, ...], given: frozenset) -> La
 
 
 def _asked_of_pymc(x: TensorVariable, at: tuple[int, ...], given: frozenset) -> Law:
-    """Take PyMC's density and CDF, with stand-ins for the parameters, which it would clone."""
+    """Build a law from PyMC's logp and logcdf.
+
+    Placeholders stand for the parameters meanwhile, because PyMC would clone them.
+    """
     graph = [x] if is_random(x) else [y for y in ancestors([x]) if _is_drawn(y, given)]
     inputs = {y for part in graph for y in part.owner.inputs if y not in graph}
     variables = [y for y in inputs if isinstance(y, TensorVariable) and not isinstance(y, Constant)]

@@ -80,7 +80,7 @@ def spline_knots(
         How many knots lie between the boundaries. Equal quantiles give one knot.
     time_scale : {"gap", "calendar"}
     event : str, optional
-        The event whose ages count. All by default.
+        Use only the ages of this event. By default, those of all events.
 
     Examples
     --------

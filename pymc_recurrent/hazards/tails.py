@@ -36,14 +36,16 @@ class Tails(NamedTuple):
     above: Any
 
     def where(self, condition: Any, otherwise: Sequence[Any]) -> "Tails":
-        """Keep these where a condition holds."""
+        """Give these values where a condition holds, and `otherwise` elsewhere."""
         pairs = zip(self, otherwise, strict=True)
         return Tails(*(pt.switch(condition, own, other) for own, other in pairs))
 
 
 type Law = Callable[[TensorVariable], Tails]
+"""A distribution, as the function from a point to its `Tails`."""
 
 BEFORE, BEYOND = Tails(-np.inf, -np.inf, 0.0), Tails(-np.inf, 0.0, -np.inf)
+"""The values below and above the support."""
 INVALID = Tails(np.nan, np.nan, np.nan)
 
 
@@ -62,19 +64,19 @@ def _log_sum(parts: Sequence[Any]) -> TensorVariable:
 
 
 def _minus(larger: Any, smaller: Any) -> TensorVariable:
-    """Subtract in logs."""
+    """Compute log(exp(larger) - exp(smaller))."""
     return larger + _complement(smaller - pt.switch(larger > -np.inf, larger, 0.0))
 
 
 def _from_smaller(density: Any, below: Any, above: Any) -> Tails:
-    """Take the larger tail from the smaller one, so that it keeps its distance from 1."""
+    """Compute the larger tail as 1 minus the smaller, so that its log is accurate near 0."""
     left = below < LOG_HALF
     other = _complement(pt.switch(left, below, above))
     return Tails(density, pt.switch(left, below, other), pt.switch(left, other, above))
 
 
 def _after(lower: Any, inside: Any, law: Law) -> Law:
-    """Extend a law that begins at `lower` to the whole line. `inside` is a point of it."""
+    """Extend a law below `lower`, where its support begins. `inside` is a safe argument."""
     return lambda x: law(pt.switch(x < lower, inside, x)).where(~(x < lower), BEFORE)
 
 
@@ -210,7 +212,10 @@ def exponentiated(base: Law) -> Law:
 
 
 def from_density(point: TensorVariable, log_density: Any, log_cdf: Any) -> Law:
-    """Give any law from two expressions of a `point`. Its thin tail is the density's integral."""
+    """Give a law from its log density and log CDF, which are expressions of `point`.
+
+    Where the survival is below `THIN`, it is computed by integrating the density.
+    """
 
     def at_nodes(nodes: Any) -> TensorVariable:
         return Lifter(None, {point: nodes})(log_density)
@@ -226,7 +231,7 @@ def from_density(point: TensorVariable, log_density: Any, log_cdf: Any) -> Law:
         level = held(pt.switch(falls, density, 0.0))
         area = (TAIL_WEIGHTS * pt.exp(pt.switch(counts & falls, heights - level, -np.inf))).sum()
         tail = level + log_of(scale * area)
-        # The rule fails at the end of a bounded support, so it only restores digits that were lost.
+        # Quadrature fails at the end of a bounded support, so use it only if it matches 1 - CDF.
         rough, plain = -pt.expm1(below), _complement(below)
         thin = falls & (pt.abs(pt.exp(tail) - rough) < 1e-13)
         above = pt.switch(rough < THIN, pt.switch(thin, tail, plain), plain)

@@ -2,7 +2,7 @@
 
 numba's own key covers only the file of the function that it compiles. Importing this module gives
 each ``numba.njit(cache=True)`` function of the package a key that follows its calls and constants
-into other files, and lets it do without a writable folder. Other packages are not affected.
+into other files, and lets it run without a writable folder. Other packages are not affected.
 """
 
 import os
@@ -37,7 +37,7 @@ def _source(module: str) -> bytes:
 
 
 def _code_parts(code: CodeType, names: set[str]) -> Iterator[Any]:
-    """Describe some code, and add the names that it reads to `names`."""
+    """Yield the bytecode and constants of some code, and add the names that it reads to `names`."""
     names.update(code.co_names)
     yield code.co_code, code.co_names
     for constant in code.co_consts:
@@ -59,7 +59,7 @@ def _function_parts(function: FunctionType, seen: set[Any]) -> Iterator[Any]:
         yield from _code_parts(function.__code__, names)
         read = [function.__globals__[name] for name in sorted(names & function.__globals__.keys())]
         read += [cell.cell_contents for cell in function.__closure__ or ()]
-        # The annotations name the tuples whose fields it reads.
+        # The annotations give the named tuples that it takes, whose field order is compiled in.
         for item in (*read, function.__defaults__, *function.__annotations__.values()):
             if isinstance(item, ModuleType) and _package_of(item) == PACKAGE:
                 item = [vars(item)[name] for name in sorted(names & vars(item).keys())]
@@ -67,7 +67,7 @@ def _function_parts(function: FunctionType, seen: set[Any]) -> Iterator[Any]:
 
 
 def _parts(item: Any, seen: set[Any]) -> Iterator[Any]:
-    """Describe all that numba would compile in. `NotImplemented` stands for a user's code."""
+    """Yield all that numba would compile in, with `NotImplemented` for a user's code."""
     if isinstance(item, Dispatcher):
         options = sorted(item.targetoptions.items())
         yield [(name, sorted(x) if isinstance(x, set) else x) for name, x in options]
@@ -90,8 +90,9 @@ def _parts(item: Any, seen: set[Any]) -> Iterator[Any]:
 def source_key(*objects: Any) -> str | None:
     """Hash some jitted functions with all that they call and read.
 
-    A class stands for its file and the jitted functions there. The key is None, for no caching, if
-    a user's code is reached: numba freezes its globals at a moment that we cannot see.
+    For a class, its source file and the jitted functions in that file are hashed. The key is None,
+    which turns caching off, if a user's code is reached: numba freezes that code's globals when it
+    compiles, and we cannot know what values they had then.
     """
     parts: list[Any] = []
     seen: set[Any] = set()
@@ -109,7 +110,7 @@ def source_key(*objects: Any) -> str | None:
 
 
 class _BesidePyTensor(caching.InTreeCacheLocator):
-    """The last resort, since PyTensor cannot run without a folder of its own."""
+    """Cache in PyTensor's compile folder, which must be writable, if no folder of numba's is."""
 
     def get_cache_path(self) -> str:
         own = self.get_suitable_cache_subpath(self._py_file)
@@ -121,6 +122,8 @@ class _Storage(caching.CompileResultCacheImpl):
 
 
 class _Index(caching.IndexDataCacheFile):
+    """An index of cached signatures that counts as empty if it cannot be unpickled."""
+
     def _load_index(self) -> dict[Any, str]:
         # An index outlives an upgrade, and may name argument types that have since moved.
         try:
@@ -130,6 +133,8 @@ class _Index(caching.IndexDataCacheFile):
 
 
 class _Cache(caching.FunctionCache):
+    """numba's cache of one function, with `source_key` added to its key."""
+
     _impl_class = _Storage
 
     def __init__(self, function: FunctionType) -> None:
@@ -141,6 +146,7 @@ class _Cache(caching.FunctionCache):
 
 
 def _enable_caching(dispatcher: Any, usual: Any = Dispatcher.enable_caching) -> None:
+    """Give this package's functions a `_Cache`, and all others numba's `usual` one."""
     if _package_of(dispatcher.py_func) != PACKAGE:
         usual(dispatcher)
         return

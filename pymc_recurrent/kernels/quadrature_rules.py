@@ -29,7 +29,7 @@ def _weights(nodes: np.ndarray, kept: np.ndarray) -> np.ndarray:
 
 
 def highest_coefficients(nodes: np.ndarray) -> np.ndarray:
-    """Give the weights of the three last Chebyshev coefficients of a polynomial through `nodes`."""
+    """Give the matrix from values at `nodes` to their interpolant's last 3 Chebyshev terms."""
     return np.linalg.inv(np.polynomial.chebyshev.chebvander(2 * nodes - 1, len(nodes) - 1))[-3:]
 
 
@@ -42,7 +42,7 @@ def _singular() -> Rule:
 
 
 def _chebyshev(size: int) -> Rule:
-    # These points all but reach the ends, so a jump next to one cannot hide.
+    # The outer nodes are just inside the ends, so that a jump close to an end is detected.
     nodes = np.clip((1 - np.cos(np.linspace(0, np.pi, size))) / 2, 1e-11, 1 - 1e-11)
     weights = _weights(nodes, np.arange(size))
     return Rule(nodes, weights, weights - _weights(nodes, np.arange(0, size, 2)))
@@ -52,7 +52,7 @@ NESTED = _chebyshev(17)
 """Clenshaw-Curtis, for the simulator."""
 
 NARROWEST = 1e-9
-"""The share of a stretch below which a rough signal is followed no further."""
+"""The share of a whole interval below which a rough signal no longer has a panel split."""
 
 SINGULAR = _singular()
 """Tanh-sinh, whose nodes reach 1e-214, for an integrable singularity at 0."""

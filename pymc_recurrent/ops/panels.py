@@ -1,9 +1,9 @@
-"""Sums over panels that are cut up afresh for each value of the parameters.
+"""Adaptive quadrature as an Op: a sum over panels that are split anew for each parameter value.
 
-A panel is a row (spell, begin, end), and those of no length are ignored. Two graphs of a matrix of
-panels drive everything. One gives the point at which to cut each panel, or its end if it is fine.
-The other gives a result that adds up over panels. The gradient of such a sum is another one, with
-the cuts held fixed.
+A panel is an interval within a spell, stored as a row (spell, begin, end). Panels of length 0 are
+ignored. The caller supplies two graphs of a matrix of panels. The cuts give the point at which to
+split each panel, or its end if it is accepted as it is. The summand gives a result that is additive
+over panels. The gradient of such a sum is another sum over the same panels, held fixed.
 """
 
 from collections.abc import Callable, Sequence
@@ -30,9 +30,9 @@ from pymc_recurrent.kernels.caching import source_key
 BATCH = 4096
 """Panels tested at once."""
 MOST_TESTS, MOST_TESTS_A_PANEL, ROUND_COST = 2_000_000, 80, 256
-"""The limit on work is the first number, plus the second for each panel at the start.
+"""The budget of tests is `MOST_TESTS`, plus `MOST_TESTS_A_PANEL` for each initial panel.
 
-A round of tests counts as at least the third, which limits the jumps in one spell.
+Each round costs at least `ROUND_COST` tests, which limits the number of jumps in one spell.
 """
 TOO_ROUGH = (
     "At these parameters a hazard changes too often to be integrated: it needs over a million "
@@ -42,17 +42,17 @@ TOO_ROUGH = (
 
 
 class TooRough(ValueError):
-    """The limit on work was reached before all panels were fine."""
+    """The budget of tests ran out before all panels were accepted."""
 
 
 def panel_matrix() -> TensorVariable:
-    """Make the variable of which both graphs are written."""
+    """Make the input variable of the cuts and the summand: a matrix with a row for each panel."""
     return pt.tensor(dtype="float64", shape=(None, 3))
 
 
 @numba.njit(cache=True)
 def _with_length(panels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Give the panels that have a length, and one that has none."""
+    """Give the panels of positive length, and a single panel of length 0."""
     result, size = np.empty((len(panels) + 1, 3)), 0
     for i in range(len(panels)):
         for k in range(3):
@@ -65,7 +65,7 @@ def _with_length(panels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 @numba.njit(cache=True)
 def _divide(panels: np.ndarray, cuts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Give the panels that are fine, and the two parts of each of the others."""
+    """Give the accepted panels, and the two parts of each of the others."""
     fine, parts, kept, made = np.empty((len(cuts), 3)), np.empty((2 * len(cuts), 3)), 0, 0
     for i in range(len(cuts)):
         if panels[i, 1] < cuts[i] < panels[i, 2]:
@@ -95,7 +95,7 @@ def _joined(blocks: Any) -> np.ndarray:
 
 
 def refiner(cut: Callable, joined: Callable = np.concatenate) -> Callable[..., np.ndarray]:
-    """Make the function that cuts panels until all are fine. It also runs under numba."""
+    """Make the function that splits panels until all are accepted. It also runs under numba."""
 
     def refine(panels: np.ndarray, *inputs: Any) -> np.ndarray:
         # The empty panel is kept because some Ops fail on an array of no rows.
@@ -121,7 +121,7 @@ def refiner(cut: Callable, joined: Callable = np.concatenate) -> Callable[..., n
 
 
 class Refine(Op):
-    """From the first panels and the other inputs to the final panels, whose number varies."""
+    """Split the initial panels until all are accepted. The number of output rows varies."""
 
     def __init__(self, cuts: InnerGraph) -> None:
         self.cuts = cuts
@@ -130,7 +130,7 @@ class Refine(Op):
         return Apply(self, list(inputs), [panel_matrix()])
 
     def run(self, *inputs: Any) -> np.ndarray:
-        """Refine, without compiling."""
+        """Refine the panels in Python, without compiling the cuts."""
         return refiner(lambda *values: self.cuts.evaluate(*values)[0])(*inputs)
 
     def perform(self, node: Apply, inputs: Sequence[Any], output_storage: Any) -> None:
@@ -154,7 +154,7 @@ class PanelSum(Op):
         return Apply(self, list(inputs), [x.type() for x in self.summand.outputs])
 
     def expanded(self, inputs: Sequence[Any]) -> list[Any]:
-        """Write it out for a back end whose arrays may change their length."""
+        """Give the sum as the summand of `Refine`'s output, for a back end with dynamic shapes."""
         return self.summand.at([self.refine(*inputs[: self.tested]), *inputs[1:]])
 
     def perform(self, node: Apply, inputs: Sequence[Any], output_storage: Any) -> None:
@@ -202,7 +202,7 @@ def panel_sum(
 
 @node_rewriter([PanelSum])
 def _expand(fgraph: Any, node: Apply) -> list[Variable]:
-    """Open the sum, so that a value and its gradient share their panels and their work."""
+    """Inline the sum, so that a value and its gradient share their panels and their work."""
     return node.op.expanded(node.inputs)
 
 

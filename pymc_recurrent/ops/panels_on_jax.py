@@ -1,6 +1,6 @@
 """A sum over adaptive panels for JAX, whose arrays cannot change their length.
 
-Panels wait on a stack. Each round tests a batch of them, adds up those that are fine, and puts
+Panels wait on a stack. Each round tests a batch of them, adds up the accepted ones, and puts
 back the parts of the others. JAX cannot differentiate such a loop in reverse, so the gradient is
 a second loop over the same panels.
 """
@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 FEWEST, MOST = 256, 4096
-"""Panels in a batch."""
+"""Bounds on the number of panels in a batch."""
 DEPTH = 64
 """Batches that the stack can grow by. Each halving of a panel adds at most one."""
 
@@ -17,7 +17,10 @@ DEPTH = 64
 def streamed_sum(
     cuts: Callable, summand: Callable, limit: Callable[[int], int], round_cost: int
 ) -> Callable:
-    """Make the function of the first panels and the other inputs. Past the limit it gives NaN."""
+    """Make the sum as a function of the initial panels and the other inputs.
+
+    It gives NaN if the stack overflows, or if the budget of tests, `limit`, runs out.
+    """
     import jax
     import jax.numpy as jnp
 
@@ -31,7 +34,7 @@ def streamed_sum(
             batch = stack[jnp.maximum(place, 0)]
             (spell, begin, end), cut = batch.T, cuts(batch, *inputs)
             rough = (place >= 0) & (begin < cut) & (cut < end)
-            # A panel of no length adds nothing.
+            # Rough panels and unused places are replaced by panels of length 0, which add nothing.
             empty = jnp.stack([spell, (begin + end) / 2, (begin + end) / 2], 1)
             added = term(jnp.where(((place >= 0) & ~rough)[:, None], batch, empty))
             kept = jnp.maximum(top - size, 0)

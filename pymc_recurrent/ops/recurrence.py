@@ -18,7 +18,7 @@ def recur(carry: np.ndarray, added: np.ndarray) -> np.ndarray:
     result = np.empty(len(added))
     value = 0.0
     for j in range(len(added)):
-        # A carry of 0 starts a new subject, whom the last one's overflow must not reach.
+        # A carry of 0 starts a new subject. Skip the product, which is NaN after an overflow.
         value = added[j] + (carry[j] * value if carry[j] != 0 else 0.0)
         result[j] = value
     return result
@@ -55,7 +55,7 @@ use_kernel(LinearRecurrence, recur)
 
 @batched_as_rows(LinearRecurrence)
 def _batched(op: LinearRecurrence, batch: Any, carry: Any, added: Any) -> TensorVariable:
-    # End to end, each row starting afresh.
+    # Join the rows into one vector, with a carry of 0 at the start of each.
     carry = pt.switch(pt.arange(carry.shape[1]) > 0, carry, 0.0)
     return op(carry.ravel(), added.ravel()).reshape((*batch, added.shape[1]))
 

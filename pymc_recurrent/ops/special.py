@@ -50,9 +50,10 @@ def logrel(x: TensorVariable) -> TensorVariable:
 
 
 def stirling_remainder(inverse: TensorVariable) -> TensorVariable:
-    """Compute log Gamma(k) less Stirling's formula, from 1 / k.
+    """Compute log Gamma(k) minus Stirling's approximation, from 1 / k.
 
-    A small k is raised by 10 first. ``gammaln`` would not do: numba lacks its second derivative.
+    The series needs a large k, so a small one is shifted by 10 with the recurrence of Gamma.
+    ``gammaln`` is avoided because numba lacks its second derivative.
     """
     large = inverse < 0.1
     k = pt.reciprocal(pt.switch(large, 1.0, inverse))
@@ -69,7 +70,7 @@ def log_gamma_kernel(w: TensorVariable, q: TensorVariable) -> TensorVariable:
 
 
 def log_gamma_norm(q: TensorVariable) -> TensorVariable:
-    """Compute the log of the integral of that kernel."""
+    """Compute the log normalising constant of `log_gamma_kernel`."""
     return stirling_remainder(pt.square(q)) + HALF_LOG_2PI
 
 

@@ -14,12 +14,19 @@ from pymc_recurrent.graph.expressions import double_precision, substitute
 
 
 class ValueAndJacobian(Op):
-    """An Op whose outputs are some values, and then the derivatives of each in its first inputs.
+    """An Op whose outputs are some values, then the derivatives of each in the first inputs.
 
     Either the value is a single number, or each entry depends on only one entry of each input.
     The gradient reuses the node's own outputs, so a log density and its gradient call the kernel
     once. A `body` in plain PyTensor serves JAX and second derivatives. It is built only for those:
     as the inner graph of a ``SymbolicOp`` it would add seconds to every compilation.
+
+    Attributes
+    ----------
+    n_values : int
+        How many of the outputs are values.
+    n_varying : int
+        How many of the inputs are differentiable. They come first.
     """
 
     n_values: int
@@ -30,7 +37,7 @@ class ValueAndJacobian(Op):
         raise NotImplementedError
 
     def widened(self, x: Any) -> Any:
-        """Give an input the shape that the derivatives in it have."""
+        """Broadcast an input to the shape of the derivatives with respect to it."""
         return x
 
     def body(self, *inputs: Any) -> list[Any]:
@@ -39,7 +46,7 @@ class ValueAndJacobian(Op):
 
     @double_precision()
     def expanded(self, node: Apply, derivatives: bool = True) -> tuple[list[Any], list[Any]]:
-        """Give stand-ins for the inputs, and the outputs as a graph of them."""
+        """Give placeholders for the inputs, and the outputs as a plain PyTensor graph of them."""
         inputs = [x.type() for x in node.inputs]
         full = [self.widened(x) for x in inputs[: self.n_varying]]
         outputs = self.body(*full, *inputs[self.n_varying :])
@@ -48,7 +55,7 @@ class ValueAndJacobian(Op):
         return inputs, outputs
 
     def second_order(self, node: Apply, cotangents: dict[int, Any]) -> list[Any]:
-        """Pull the cotangents of some derivative outputs back to the first inputs."""
+        """Pull the cotangents of some derivative outputs back to the differentiable inputs."""
         stand_ins, graphs = self.expanded(node)
         known = {graphs[k].copy(): cotangent for k, cotangent in cotangents.items()}
         second = pt.grad(
