@@ -4,23 +4,29 @@ from collections.abc import Sequence
 from typing import Any
 
 import pytensor.tensor as pt
-from pytensor.compile.mode import optdb
 from pytensor.gradient import DisconnectedType, disconnected_type
 from pytensor.graph import Apply, Op, Variable, node_rewriter
-from pytensor.graph.replace import _vectorize_node, vectorize_graph
+from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.rewriting.basic import in2out
-from pytensor.link.numba.dispatch.basic import register_funcify_and_cache_key
 
+from pymc_recurrent.graph.backends import batching_rule, numba_form, rewrite_first
 from pymc_recurrent.graph.expressions import double_precision, substitute
 
 
 class ValueAndJacobian(Op):
-    """An Op whose outputs are some values, and then the derivatives of each in its first inputs.
+    """An Op whose outputs are some values, then the derivatives of each in the first inputs.
 
     Either the value is a single number, or each entry depends on only one entry of each input.
     The gradient reuses the node's own outputs, so a log density and its gradient call the kernel
     once. A `body` in plain PyTensor serves JAX and second derivatives. It is built only for those:
     as the inner graph of a ``SymbolicOp`` it would add seconds to every compilation.
+
+    Attributes
+    ----------
+    n_values : int
+        How many of the outputs are values.
+    n_varying : int
+        How many of the inputs are differentiable. They come first.
     """
 
     n_values: int
@@ -31,7 +37,7 @@ class ValueAndJacobian(Op):
         raise NotImplementedError
 
     def widened(self, x: Any) -> Any:
-        """Give an input the shape that the derivatives in it have."""
+        """Broadcast an input to the shape of the derivatives with respect to it."""
         return x
 
     def body(self, *inputs: Any) -> list[Any]:
@@ -40,7 +46,7 @@ class ValueAndJacobian(Op):
 
     @double_precision()
     def expanded(self, node: Apply, derivatives: bool = True) -> tuple[list[Any], list[Any]]:
-        """Give stand-ins for the inputs, and the outputs as a graph of them."""
+        """Give placeholders for the inputs, and the outputs as a plain PyTensor graph of them."""
         inputs = [x.type() for x in node.inputs]
         full = [self.widened(x) for x in inputs[: self.n_varying]]
         outputs = self.body(*full, *inputs[self.n_varying :])
@@ -49,7 +55,7 @@ class ValueAndJacobian(Op):
         return inputs, outputs
 
     def second_order(self, node: Apply, cotangents: dict[int, Any]) -> list[Any]:
-        """Pull the cotangents of some derivative outputs back to the first inputs."""
+        """Pull the cotangents of some derivative outputs back to the differentiable inputs."""
         stand_ins, graphs = self.expanded(node)
         known = {graphs[k].copy(): cotangent for k, cotangent in cotangents.items()}
         second = pt.grad(
@@ -78,12 +84,12 @@ class ValueAndJacobian(Op):
         return sums + [disconnected_type() for _ in inputs[self.n_varying :]]
 
 
-@register_funcify_and_cache_key(ValueAndJacobian)
-def _on_numba(op: ValueAndJacobian, node: Apply, **kwargs: Any) -> tuple[Any, str | None]:
+@numba_form(ValueAndJacobian)
+def _on_numba(op: ValueAndJacobian, node: Apply) -> tuple[Any, str | None]:
     return op.kernel(node)
 
 
-@_vectorize_node.register(ValueAndJacobian)
+@batching_rule(ValueAndJacobian)
 def _batched(op: ValueAndJacobian, node: Apply, *inputs: Variable) -> Any:
     if all(new.ndim == old.ndim for new, old in zip(inputs, node.inputs, strict=True)):
         return op.make_node(*inputs)
@@ -99,10 +105,4 @@ def _expand(fgraph: Any, node: Apply) -> dict[Variable, Variable]:
     return {node.outputs[k]: graphs[k] for k in used}
 
 
-optdb.register(
-    "pymc_recurrent_expand",
-    in2out(_expand, ignore_newtrees=False),
-    "jax",
-    use_db_name_as_tag=False,
-    position=-2,
-)
+rewrite_first("jax", "pymc_recurrent_expand", in2out(_expand, ignore_newtrees=False))
