@@ -1,4 +1,4 @@
-"""Clocks, and what switches them on and off: a graph of states, or rules."""
+"""Clocks, and what enables and disables them: a graph of states, or rules."""
 
 from pymc_recurrent.clocks.clock import Clock
 from pymc_recurrent.clocks.entry_state import Entry

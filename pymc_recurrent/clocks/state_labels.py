@@ -28,7 +28,11 @@ def state_labels(
     if COLUMN not in covariates.frame or COLUMN in covariates.unclear:
         return None
     codes, labels = read_labels(covariates.frame[COLUMN])
-    codes, names, keys = codes[rows.record], tuple(map(str, labels)), list(map(name_key, expected))
+    codes, names, keys = (
+        codes[rows.covariate_row],
+        tuple(map(str, labels)),
+        list(map(name_key, expected)),
+    )
     known = np.append(find(names, expected) >= 0, False)[codes]
     if known.all():
         return codes, names

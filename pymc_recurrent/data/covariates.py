@@ -23,7 +23,7 @@ from pymc_recurrent.data.rows import NO_EVENT, Rows, changes, timeline_key
 
 @dataclass(frozen=True, eq=False)
 class Covariates:
-    """The covariate table. `Rows.record` is a position in it.
+    """The covariate table. `Rows.covariate_row` is a position in it.
 
     Attributes
     ----------
@@ -104,9 +104,9 @@ class Covariates:
             inside = later.start > tail.start[later.subject]
             tail = tail.cut(later.subject[inside], later.start[inside], NO_EVENT)
             begins = timeline_key(tail.subject, tail.start)
-            tail.record[np.searchsorted(begins, timeline_key(later.subject, later.start))] = (
-                later.record
-            )
+            tail.covariate_row[
+                np.searchsorted(begins, timeline_key(later.subject, later.start))
+            ] = later.covariate_row
         both = Rows(
             *(np.append(getattr(rows, f.name), getattr(tail, f.name)) for f in fields(rows))
         )
@@ -125,7 +125,7 @@ class Covariates:
             problems = Problems(subjects)
             problems.add(
                 "measurement after the end",
-                self.undecided[name][rows.record],
+                self.undecided[name][rows.covariate_row],
                 rows.subject,
                 lambda i: (
                     f"has a value of {name!r} from time {rows.start[i]}, after its record ends"
@@ -145,9 +145,11 @@ class Covariates:
             problems = Problems(subjects)
             problems.add(
                 "text used as a number",
-                is_text[rows.record],
+                is_text[rows.covariate_row],
                 rows.subject,
-                lambda i: f"has {show(column.iloc[rows.record[i]])}, not a number, in {name!r}",
+                lambda i: (
+                    f"has {show(column.iloc[rows.covariate_row[i]])}, not a number, in {name!r}"
+                ),
                 "Read the file with decimal=',' or thousands=',', whichever the comma marks."
                 if has_decimal_comma(column[is_text].iloc[0])
                 else f"For text labels use effect[pr.index({name!r})], or recode them as numbers.",
@@ -159,7 +161,7 @@ class Covariates:
         """Read a column as a code for each row, and the labels. Missing ones are -1."""
         column = self.column(name, rows, subjects)
         codes, labels = read_levels(column)
-        codes = codes[rows.record]
+        codes = codes[rows.covariate_row]
         if labels.dtype.kind == "U" and not is_declared(column):
             twin, problems = np.append(look_alikes(labels), -1)[codes], Problems(subjects)
             problems.add(
@@ -179,7 +181,7 @@ class Covariates:
         """Mark the rows in which any covariate differs from the row before."""
         result = np.zeros(len(rows), bool)
         for _, column in self.frame.items():
-            result |= changes(comparable(column)[rows.record])
+            result |= changes(comparable(column)[rows.covariate_row])
         return result
 
 

@@ -119,10 +119,10 @@ def holds_option(table: Table, rows: Rows, axis: TimeAxis, name: str) -> bool:
     If they are not, the name is a coincidence and the column is only a covariate.
     """
     column, trial = table.frame[name], table.with_column(name, table.frame[name])
-    given = ~is_blank(column)[rows.record]
+    given = ~is_blank(column)[rows.covariate_row]
     if not given.any() or any(isinstance(x, bool) for x in distinct(column.dropna()[:1])[1]):
         return False
-    differs = changes(comparable(column)[rows.record][given]) & ~changes(rows.subject[given])
+    differs = changes(comparable(column)[rows.covariate_row][given]) & ~changes(rows.subject[given])
     try:
         if name == "last_event":
             _last_event(trial, rows, axis, name)
@@ -132,7 +132,7 @@ def holds_option(table: Table, rows: Rows, axis: TimeAxis, name: str) -> bool:
         else:
             _counts(trial, rows, name, 0)
             # A count may rise by 1 after each event. Its first value is the count at entry.
-            rise = np.diff(read_numbers(column)[0][rows.record][given], prepend=0)
+            rise = np.diff(read_numbers(column)[0][rows.covariate_row][given], prepend=0)
             differs &= (rise != 1) | (np.roll(rows.event, 1)[given] == NO_EVENT)
         trial.problems.raise_if_any()
     except DataError:
@@ -153,7 +153,7 @@ def _last_event(
     table: Table, rows: Rows, axis: TimeAxis, given: Any
 ) -> tuple[np.ndarray, np.ndarray]:
     """Give when each subject's clocks last restarted, and mark those that do so at entry."""
-    entry, first = rows.start[rows.first], rows.record[rows.first]
+    entry, first = rows.start[rows.first], rows.covariate_row[rows.first]
     times, restarted = np.full(len(entry), np.nan), np.zeros(len(entry), bool)
     if isinstance(given, str) and given == RESTART:
         return entry, ~restarted
@@ -202,7 +202,7 @@ def _follow_up(table: Table, rows: Rows, axis: TimeAxis, given: Any) -> np.ndarr
 
 def _counts(table: Table, rows: Rows, given: Any, blank: Any) -> np.ndarray:
     if isinstance(given, str):
-        cells = table.column(given).iloc[rows.record[rows.first]]
+        cells = table.column(given).iloc[rows.covariate_row[rows.first]]
     else:
         cells = pd.Series(given, index=range(len(rows.first)))
     counts = np.where(empty := is_blank(cells), blank, read_numbers(cells)[0])

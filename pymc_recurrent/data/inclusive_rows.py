@@ -38,7 +38,7 @@ def whole_steps(
         )
     begin, end = axis.measure(starts, subject), axis.measure(stops, subject)
     if step.kind == "f" and not (begin == 0).any():
-        # Steps are numbered from 1, so step 1 is (0, 1].
+        # FusedFormula are numbered from 1, so step 1 is (0, 1].
         return replace(axis, first_step=1.0), begin - 1, end
     after = replace(stops, values=stops.values + step.values)
     if stops.zone is not None and step.values[0] == np.timedelta64(1, "D"):

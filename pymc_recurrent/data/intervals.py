@@ -98,7 +98,7 @@ def read_transitions(
     )
     # A column that differs between a stay's rows, such as mstate's `trans`, has no one value.
     for name, column in table.frame.items():
-        differs = ~first & changes(comparable(column)[stays.record])
+        differs = ~first & changes(comparable(column)[stays.covariate_row])
         if differs.any():
             reading.note_several_values(name, int(stays.subject[differs][0]))
     return reading.finish(stays[first], columns, check)

@@ -115,7 +115,7 @@ def _close(reading: Reading, log: Rows, entry: np.ndarray, end: np.ndarray) -> R
         np.append(log.stop, end[who[runs_on]]),
         np.append(log.event, np.full(len(runs_on), NO_EVENT, np.int32)),
         np.append(log.state, log.state[runs_on]),
-        np.append(log.record, log.record[runs_on]),
+        np.append(log.covariate_row, log.covariate_row[runs_on]),
     )
 
 

@@ -46,8 +46,8 @@ def join_measurements(
     row = rows.locate(who[cuts], times[cuts])
     inside = (row >= 0) & (times[cuts] < rows.stop[row])
     rows = rows.cut(row[inside], times[cuts][inside], NO_EVENT)
-    covariates = covariates.take(rows.record)
-    rows = replace(rows, record=np.arange(len(rows), dtype=np.int32))
+    covariates = covariates.take(rows.covariate_row)
+    rows = replace(rows, covariate_row=np.arange(len(rows), dtype=np.int32))
     frame, measured, undecided = covariates.frame, covariates.measured, covariates.undecided
     # A tied event must not see a value measured at its own instant.
     tied = (rows.start == rows.stop) & (rows.event != NO_EVENT)
@@ -61,7 +61,7 @@ def join_measurements(
         if unused.any():
             # Drop values that an earlier call left undecided and this call says are unplanned.
             dropped = doubt & np.isin(timeline_key(rows.subject, when), keys[unused[own]])
-            kept = np.maximum.accumulate(np.where(dropped, 0, rows.record))
+            kept = np.maximum.accumulate(np.where(dropped, 0, rows.covariate_row))
             source, when, doubt = source[kept], when[kept], doubt[kept]
             own, keys = own[~unused[own]], keys[~unused[own]]
         values = table.frame[name].iloc[own]
@@ -138,10 +138,12 @@ def _held(covariates: Covariates, name: Any, rows: Rows) -> tuple[np.ndarray, ..
     if name not in covariates.frame or name in covariates.unclear:
         return np.full(len(rows), -1), never, doubt
     column: pd.Series = covariates.frame[name]
-    source = np.where(is_blank(column), -1, rows.record)
+    source = np.where(is_blank(column), -1, rows.covariate_row)
     if name in covariates.measured:
         return source, covariates.measured[name], doubt
     # A value that changes between rows counts as measured at the start of the later row.
     first = changes(rows.subject)
-    began = np.maximum.accumulate(np.where(first | changes(comparable(column)), rows.record, 0))
+    began = np.maximum.accumulate(
+        np.where(first | changes(comparable(column)), rows.covariate_row, 0)
+    )
     return source, np.where(first[began] | (source < 0), never, rows.start[began]), doubt

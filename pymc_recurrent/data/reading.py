@@ -162,7 +162,7 @@ class Reading:
         `check` is the reader's own check, which runs on the sorted rows.
         """
         table, problems = self.table, self.table.problems
-        unreadable = table.unreadable[rows.record]
+        unreadable = table.unreadable[rows.covariate_row]
         rows = self._with_further_events(rows[~unreadable] if unreadable.any() else rows)
         if not len(rows):
             self.raise_if_any()
@@ -221,7 +221,7 @@ class Reading:
             return rows
         (record, event), place = self.further_events, np.full(len(self.table.frame), -1)
         ending = np.flatnonzero(rows.event != NO_EVENT)
-        place[rows.record[ending]] = ending
+        place[rows.covariate_row[ending]] = ending
         kept = place[record] >= 0
         size, rows = len(rows), rows[np.append(np.arange(len(rows)), place[record][kept])]
         rows.start[size:], rows.event[size:] = rows.stop[size:], event[kept]
@@ -237,7 +237,9 @@ class Reading:
     def _index_events(self, rows: Rows) -> tuple[Rows, np.ndarray]:
         at_entry = rows.first[(rows.stop == rows.start)[rows.first]]
         at_entry = at_entry[rows.event[at_entry] != NO_EVENT]
-        marked = at_entry.size and self.marked("index_event", "true")[rows.record[at_entry]].all()
+        marked = (
+            at_entry.size and self.marked("index_event", "true")[rows.covariate_row[at_entry]].all()
+        )
         if self.options.get("index_event") or marked:
             return take_index_events(rows, self.events, self.ties, len(self.table.subjects))
         return rows, np.full(len(self.table.subjects), "")

@@ -45,7 +45,7 @@ class Rows:
     subject, event, state : ndarray of int
         Positions among the data's labels, or -1 for no event and for no state.
     start, stop : ndarray of float
-    record : ndarray of int
+    covariate_row : ndarray of int
         The row of the covariate table that holds during the interval.
     """
 
@@ -54,7 +54,7 @@ class Rows:
     stop: np.ndarray
     event: np.ndarray
     state: np.ndarray
-    record: np.ndarray
+    covariate_row: np.ndarray
 
     def __len__(self) -> int:
         return len(self.subject)
@@ -99,7 +99,7 @@ class Rows:
         sizes, start, stop, position = _cut(self.start, self.stop, row, time)
         kept = {
             name: np.repeat(getattr(self, name), sizes)
-            for name in ("subject", "event", "state", "record")
+            for name in ("subject", "event", "state", "covariate_row")
         }
         kept["event"][position] = event
         return type(self)(start=start, stop=stop, **kept)

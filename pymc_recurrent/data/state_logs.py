@@ -125,10 +125,14 @@ def _updates(table: Table, rows: Rows, used: Sequence[str]) -> np.ndarray:
     elapsed = np.diff(rows.start, prepend=0.0)[follows]
     for name in table.frame.columns.difference([table.header(name) for name in used], sort=False):
         column = table.frame[name]
-        new = follows & changes(comparable(column)[rows.record]) & ~is_blank(column)[rows.record]
+        new = (
+            follows
+            & changes(comparable(column)[rows.covariate_row])
+            & ~is_blank(column)[rows.covariate_row]
+        )
         if column.dtype.kind == "M" or not new.any():
             continue
-        numbers = read_numbers(column)[0][rows.record]
+        numbers = read_numbers(column)[0][rows.covariate_row]
         rise = np.diff(np.where(np.isfinite(numbers), numbers, 0.0), prepend=0.0)[follows]
         in_step = elapsed * rise.sum() / (elapsed.sum() or 1)
         is_age = len(np.unique(elapsed)) > 3 and (np.abs(rise - in_step) < 0.02 * rise.mean()).all()

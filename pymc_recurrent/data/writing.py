@@ -40,7 +40,7 @@ def to_frame(data: Any) -> pd.DataFrame:
     columns |= options
     # Drop unclear columns: read back, their values would seem to hold during their rows.
     covariates = data.covariates.frame.drop(columns=list(data.covariates.unclear))
-    for name, values in covariates.iloc[rows.record].reset_index(drop=True).items():
+    for name, values in covariates.iloc[rows.covariate_row].reset_index(drop=True).items():
         if name in options and _same(values, pd.Series(options[name])):
             continue
         taken = name in columns or _would_be_an_option(name, values, rows)
@@ -102,4 +102,4 @@ def _would_be_an_option(name: Any, values: pd.Series, rows: Rows) -> bool:
     if option_named(name) is None:
         return False
     table = Table({"id": rows.subject, name: values}, "id")
-    return holds_option(table, replace(rows, record=np.arange(len(rows))), TimeAxis(), name)
+    return holds_option(table, replace(rows, covariate_row=np.arange(len(rows))), TimeAxis(), name)

@@ -11,7 +11,7 @@ from pymc_recurrent.data.problems import listing
 from pymc_recurrent.observation import observe
 from pymc_recurrent.processes import Process
 from pymc_recurrent.processes.specification import specify
-from pymc_recurrent.simulation.kernel import CEILING
+from pymc_recurrent.simulation.first_reaction import CEILING
 from pymc_recurrent.simulation.paths import MOST_EVENTS, PathSampler
 
 

@@ -123,8 +123,6 @@ class Term(Op):
 
 TIME = Term("time")
 AGE = Term("age")
-LEVEL = Term("level")
-"""The excitation just after the latest exciting event, in units of one jump."""
 
 
 def term_of(variable: Variable) -> Term | None:
@@ -137,6 +135,17 @@ def terms_in(expressions: Iterable[Variable]) -> list[Term]:
     """List the distinct terms of some expressions, in a fixed order."""
     found = {term for variable in ancestors(list(expressions)) if (term := term_of(variable))}
     return sorted(found, key=lambda term: (str(term), term.dim or ""))
+
+
+def scalar_terms(terms: Iterable[Term]) -> list[Term]:
+    """List the terms that the data fix, with each `cols` taken apart."""
+    found = (
+        part
+        for term in terms
+        if term.kind in ROW_KINDS
+        for part in ([Term("col", name) for name in term.label] if term.kind == "cols" else [term])
+    )
+    return list(dict.fromkeys(found))
 
 
 def col(name: str) -> TensorVariable:

@@ -17,7 +17,7 @@ from pytensor.tensor import TensorVariable
 from pymc_recurrent.graph.arithmetic import real
 from pymc_recurrent.graph.expressions import Parameterised, as_parameter, describe, is_finite
 from pymc_recurrent.kernels.quadrature_rules import gauss_legendre
-from pymc_recurrent.ops.spell_sums import Formula
+from pymc_recurrent.ops.spell_sums import FusedFormula
 
 NARROW_NODES, NARROW_WEIGHTS = gauss_legendre(5)
 
@@ -109,7 +109,9 @@ class Groups(Protocol):
     def lift(self, expression: Any) -> TensorVariable:
         """Evaluate a scalar expression in each group."""
 
-    def fuse(self, formula: Formula, p: Any, q: Any, x: np.ndarray, y: np.ndarray) -> list[Any]:
+    def fuse(
+        self, formula: FusedFormula, p: Any, q: Any, x: np.ndarray, y: np.ndarray
+    ) -> list[Any]:
         """Run the fused kernel on parameters p and q, columns x and y, and the clock's log_hr."""
 
     def linear_log_hazard(self, hazard: "Hazard", x: np.ndarray, to_age: Any) -> TensorVariable:

@@ -14,7 +14,7 @@ from pytensor.tensor import TensorVariable
 
 from pymc_recurrent.hazards.base import Groups, Hazard, Span
 from pymc_recurrent.kernels import gompertz, log_scale, weibull
-from pymc_recurrent.ops.spell_sums import Formula
+from pymc_recurrent.ops.spell_sums import FusedFormula
 
 type Sums = tuple[TensorVariable, TensorVariable]
 """Each group's scaled integral and summed log hazard, as `Hazard.grouped` returns them."""
@@ -22,7 +22,7 @@ type Sums = tuple[TensorVariable, TensorVariable]
 
 @dataclass(frozen=True)
 class Twin:
-    """A `Formula.body` made from a family's formulas. Equal twins let PyTensor merge their Ops.
+    """A `FusedFormula.body` made from a family's formulas. Equal twins let PyTensor merge their Ops.
 
     Attributes
     ----------
@@ -51,11 +51,11 @@ def _score_weibull(hazard: Hazard, log_stop: Any, log_ratio: Any) -> list[Any]:
     return [hazard.integral(span)]
 
 
-def weibull_formula(family: type[Hazard], aged: bool) -> Formula:
+def weibull_formula(family: type[Hazard], aged: bool) -> FusedFormula:
     """Give the Weibull's kernel. Unless `aged`, it takes only spells that start at age 0."""
     spell = weibull.spell if aged else weibull.fresh_spell
     twin = Twin(family, ("shape", "log_scale"), _score_weibull if aged else _score_fresh_weibull)
-    return Formula(weibull.prepare, spell, weibull.finish, twin)
+    return FusedFormula(weibull.prepare, spell, weibull.finish, twin)
 
 
 def weibull_sums(family: type[Hazard], hazard: Hazard, groups: Groups) -> Sums:
@@ -80,7 +80,7 @@ def gompertz_sums(family: type[Hazard], hazard: Hazard, groups: Groups) -> Sums:
     if groups.age_in.any():
         spell, finish = gompertz.spell, gompertz.finish
     twin = Twin(family, ("shape", "log_rate"), _score_gompertz)
-    formula = Formula(gompertz.prepare, spell, finish, twin)
+    formula = FusedFormula(gompertz.prepare, spell, finish, twin)
     columns = groups.age_in, groups.width
     (integral,) = groups.fuse(formula, hazard["shape"], hazard["log_rate"], *columns)
     return integral, groups.linear_log_hazard(hazard, groups.age_out, pt.as_tensor_variable)
@@ -94,7 +94,7 @@ def _score_log_scale(hazard: Hazard, log_age: Any, fired: Any) -> list[Any]:
 def log_scale_sums(spell: Any, hazard: Hazard, groups: Groups) -> Sums:
     """Run the kernel of `kernels.log_scale` with a family's `spell` step, on spells from age 0."""
     twin = Twin(type(hazard), ("shape", "log_scale"), _score_log_scale)
-    formula = Formula(log_scale.prepare, spell, log_scale.finish, twin, with_events=True)
+    formula = FusedFormula(log_scale.prepare, spell, log_scale.finish, twin, with_events=True)
     columns = np.log(groups.age_out), groups.fired
     integral, log_hazard = groups.fuse(formula, hazard["shape"], hazard["log_scale"], *columns)
     return integral, log_hazard

@@ -1,4 +1,4 @@
-"""The Gompertz's steps of the fused kernel, as `ops.spell_sums.Formula` defines them.
+"""The Gompertz's steps of the fused kernel, as `ops.spell_sums.FusedFormula` defines them.
 
 The two sums are the integral of the hazard, and that of age times the hazard, which is the first
 one's derivative in the shape. Where all spells start at age 0, the rate is a common factor, so

@@ -1,4 +1,4 @@
-"""The Weibull's steps of the fused kernel, as `ops.spell_sums.Formula` defines them.
+"""The Weibull's steps of the fused kernel, as `ops.spell_sums.FusedFormula` defines them.
 
 With H(t) = exp(log_hr) (t / scale) ** shape, a spell's integral is
 H(stop) (1 - exp(-shape log_ratio)), where log_ratio = log(stop / start). The two sums are the

@@ -1,6 +1,6 @@
-"""The log-likelihood of exactly observed paths. Start at `formula.loglikelihood`."""
+"""The log-likelihood of exactly observed paths. Start at `exact.loglikelihood`."""
 
-from pymc_recurrent.likelihood.formula import loglikelihood
+from pymc_recurrent.likelihood.exact import loglikelihood
 from pymc_recurrent.likelihood.spell_table import spells
 
 __all__ = ["loglikelihood", "spells"]

@@ -14,10 +14,9 @@ from pymc_recurrent.data.rows import changes, ranks
 from pymc_recurrent.graph.expressions import is_zero
 from pymc_recurrent.graph.lifting import Lifter
 from pymc_recurrent.graph.permute import permuted
-from pymc_recurrent.graph.terms import Term, terms_in
+from pymc_recurrent.graph.terms import Term, scalar_terms, terms_in
 from pymc_recurrent.hazards import Hazard
-from pymc_recurrent.ops.spell_sums import LONGEST_GROUP, Formula, jagged_order, spell_sums
-from pymc_recurrent.processes.specification import scalar_terms
+from pymc_recurrent.ops.spell_sums import LONGEST_GROUP, FusedFormula, jagged_order, spell_sums
 from pymc_recurrent.replay.spells import Spells
 
 POOLING_GAIN = 3
@@ -185,7 +184,9 @@ class SpellGroups:
         """Multiply a value per group by the clock's hazard ratio."""
         return integral if is_zero(self.log_hr) else integral * pt.exp(self.lift(self.log_hr))
 
-    def fuse(self, formula: Formula, p: Any, q: Any, x: np.ndarray, y: np.ndarray) -> list[Any]:
+    def fuse(
+        self, formula: FusedFormula, p: Any, q: Any, x: np.ndarray, y: np.ndarray
+    ) -> list[Any]:
         """Run the fused kernel. The groups must come from `for_kernel`."""
         runs, group, rank = jagged_order(self.sizes)
         spell = self.starts[group] + rank

@@ -13,7 +13,7 @@ from pymc_recurrent.graph.expressions import is_zero
 from pymc_recurrent.graph.lifting import Lifter
 from pymc_recurrent.graph.terms import TIME, Term
 from pymc_recurrent.memory import ELAPSED, MEMORY, Memory
-from pymc_recurrent.memory.base import Formulas
+from pymc_recurrent.memory.base import Declaration
 from pymc_recurrent.ops.recurrence import linear_recurrence
 from pymc_recurrent.replay.spells import Spells
 
@@ -47,7 +47,7 @@ class LiftedMemory:
         if not self._clock.has_added_age:
             return np.zeros(len(spells))
         lift = Lifter(spells.value, {MEMORY: self._values(spells)})
-        return lift(self._formulas.reading) + np.zeros(len(spells))
+        return lift(self._declared.reading) + np.zeros(len(spells))
 
     @property
     def _memory(self) -> Memory:
@@ -55,8 +55,8 @@ class LiftedMemory:
         return self._clock.memory
 
     @cached_property
-    def _formulas(self) -> Formulas:
-        return self._memory.formulas()
+    def _declared(self) -> Declaration:
+        return self._memory.declaration()
 
     def _values(self, spells: Spells) -> TensorVariable:
         """Take the value after the latest update, or the first value where there has been none."""
@@ -73,7 +73,7 @@ class LiftedMemory:
     @cached_property
     def _after_updates(self) -> TensorVariable:
         timer, row, lift = self._updates
-        kept, added = lift(self._formulas.kept), lift(self._formulas.added) + np.zeros(len(row))
+        kept, added = lift(self._declared.kept), lift(self._declared.added) + np.zeros(len(row))
         is_first = changes(self._began(timer, row))
         first_values = self._first_values(timer, row, is_first)
         if not isinstance(first_values, np.ndarray):
@@ -89,7 +89,7 @@ class LiftedMemory:
             return Updates(fired.timer, fired.last_row, lift)
         timers = np.unique(self._spells.timer)
         row, sizes = history.rows_ending_in(history.structure.trigger[timers])
-        timer, formulas = np.repeat(timers, sizes), (self._formulas.kept, self._formulas.added)
+        timer, formulas = np.repeat(timers, sizes), (self._declared.kept, self._declared.added)
         elapsed = rows.stop[row] - history.latest_time(history.event[row], row)
         by_subject = history.columns.per_subject(formulas, self._memory.names_in(*formulas))
         return Updates(timer, row, Lifter(by_subject, {ELAPSED: elapsed}, rows.subject[row]))
@@ -112,7 +112,7 @@ class LiftedMemory:
     def _first_values(self, timer: np.ndarray, row: np.ndarray, where: np.ndarray) -> Any:
         """Give the value with which the memory began, in the rows marked in `where`, or else 0."""
         entry, subject = self._history.entry, self._history.rows.subject[row]
-        start, at_entry, kept, added, _ = self._formulas
+        start, at_entry, kept, added, _ = self._declared
         from_entry = where & ~np.isin(self._began(timer, row), self._renewals)
         brings, updated = (from_entry & x[subject, timer] for x in (entry.brings, entry.updated))
         elapsed = entry.origin * (not self._memory.keeps_time)

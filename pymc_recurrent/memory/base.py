@@ -28,7 +28,7 @@ ELAPSED = Term("elapsed")
 """The clock's age at an update, without anything that the memory adds to it."""
 
 
-class Formulas(NamedTuple):
+class Declaration(NamedTuple):
     """A memory as expressions. An update turns its value into ``kept * value + added``."""
 
     start: TensorVariable
@@ -108,10 +108,10 @@ class Memory(Parameterised):
         return real(formula, type(self).__name__, self.expressions())
 
     @double_precision()
-    def formulas(self) -> Formulas:
+    def declaration(self) -> Declaration:
         """Write the memory out, for the likelihood or the simulator."""
         at_entry, (kept, added) = self.parameters.get("at_entry"), self.update(ELAPSED.variable())
-        return Formulas(
+        return Declaration(
             self._real(self.start()),
             None if at_entry is None else not_negative(at_entry),
             self._real(kept),
@@ -127,7 +127,7 @@ class Memory(Parameterised):
 
     def check(self) -> None:
         """Refuse terms that the likelihood and the simulator would not read alike."""
-        start, at_entry, kept, added, reading = self.formulas()
+        start, at_entry, kept, added, reading = self.declaration()
         declared = {*terms_in(self.expressions()), MEMORY, ELAPSED}
         for formula, wrong in ((start, ELAPSED), (kept + added, MEMORY), (reading, ELAPSED)):
             if stray := [t for t in terms_in([formula]) if t not in declared - {wrong}]:

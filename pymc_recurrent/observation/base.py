@@ -68,7 +68,7 @@ class Observation(ABC):
 
     @property
     @abstractmethod
-    def record(self) -> Timeline:
+    def observed(self) -> Timeline:
         """What is known of each path, with nothing open."""
 
     @abstractmethod

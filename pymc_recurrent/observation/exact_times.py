@@ -16,7 +16,7 @@ from pymc_recurrent.replay.derived import refuse_outcomes
 from pymc_recurrent.replay.history import event_codes
 from pymc_recurrent.replay.replay import Replay
 from pymc_recurrent.simulation.arrays import Output
-from pymc_recurrent.simulation.kernel import CEILING
+from pymc_recurrent.simulation.first_reaction import CEILING
 from pymc_recurrent.simulation.timeline import Timeline
 
 LARGEST_POOL = 50_000_000
@@ -79,11 +79,11 @@ class ExactTimes(Observation):
         return Replay(self.specification, self.data)
 
     @cached_property
-    def record(self) -> Timeline:
+    def observed(self) -> Timeline:
         return Timeline.observed(self.replay)
 
     def ahead(self, horizon: float) -> Timeline:
-        return self.record.extended(horizon, self.replay.history.walk.ended)
+        return self.observed.extended(horizon, self.replay.history.walk.ended)
 
     @property
     def labels(self) -> list[str]:
@@ -157,7 +157,7 @@ class ExactTimes(Observation):
         columns = (replay.columns[term] for term in self.specification.row_terms)
         values = np.column_stack([rows.subject, *columns])[kept]
         breaks = np.any([changes(np.nan_to_num(column, nan=np.inf)) for column in values.T], axis=0)
-        rows = replace(rows[kept], record=np.arange(kept.sum())).windows(breaks)
+        rows = replace(rows[kept], covariate_row=np.arange(kept.sum())).windows(breaks)
         entry = np.column_stack(replay.entry)[rows.subject]
-        table = np.column_stack([rows.start, rows.stop, values[rows.record], entry])
+        table = np.column_stack([rows.start, rows.stop, values[rows.covariate_row], entry])
         return np.split(table, rows.first[1:])

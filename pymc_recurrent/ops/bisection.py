@@ -8,11 +8,9 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import disconnected_type
 from pytensor.graph import Apply, Op, Variable, vectorize_graph
-from pytensor.graph.replace import _vectorize_node
-from pytensor.link.numba.dispatch.basic import register_funcify_and_cache_key
 from pytensor.tensor import TensorVariable
 
-from pymc_recurrent.graph.backends import jax_form
+from pymc_recurrent.graph.backends import batching_rule, jax_form, numba_form
 from pymc_recurrent.graph.expressions import substitute
 from pymc_recurrent.graph.inner import InnerGraph, independent_parts
 from pymc_recurrent.kernels.caching import source_key
@@ -74,7 +72,7 @@ def bisect(is_below: Callable[[Any], Any], shape: Any, span: float, steps: int) 
     return Bisection(graph, span, steps)(middle, *others)
 
 
-@_vectorize_node.register(Bisection)
+@batching_rule(Bisection)
 def _batched(op: Bisection, node: Apply, middle: Any, *others: Any) -> list[Any]:
     point, *stand_ins = op.is_below.inputs
 
@@ -86,8 +84,8 @@ def _batched(op: Bisection, node: Apply, middle: Any, *others: Any) -> list[Any]
     return [bisect(is_below, tuple(is_below(middle).shape), op.span, op.steps)]
 
 
-@register_funcify_and_cache_key(Bisection)
-def _on_numba(op: Bisection, **kwargs: Any) -> tuple[Any, str | None]:
+@numba_form(Bisection)
+def _on_numba(op: Bisection, node: Apply) -> tuple[Any, str | None]:
     is_below, key = op.is_below.on_numba()
     search = numba.njit(_search(is_below, op.span, op.steps))
     return search, key and source_key(Bisection, _search, key, op.span, op.steps)

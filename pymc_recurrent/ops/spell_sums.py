@@ -23,7 +23,7 @@ LONGEST_GROUP = 64
 
 
 @dataclass(frozen=True)
-class Formula:
+class FusedFormula:
     """What a family with two parameters (p, q) contributes to the kernel.
 
     Attributes
@@ -87,7 +87,7 @@ class SpellSums(ValueAndJacobian):
     __props__ = ("formula", "n_groups", "total")
     n_varying = 3
 
-    def __init__(self, formula: Formula, n_groups: int, total: bool) -> None:
+    def __init__(self, formula: FusedFormula, n_groups: int, total: bool) -> None:
         self.formula, self.n_groups, self.total = formula, n_groups, total
         self.n_values = 1 + formula.with_events
 
@@ -128,7 +128,7 @@ class SpellSums(ValueAndJacobian):
 
 
 def spell_sums(
-    formula: Formula, parameters: Sequence[Any], *layout: np.ndarray, total: bool
+    formula: FusedFormula, parameters: Sequence[Any], *layout: np.ndarray, total: bool
 ) -> list[Any]:
     """Give the values of `SpellSums` for parameters (p, q, log_hr), layout (x, y, runs, group)."""
     op = SpellSums(formula, int(layout[2][:, 0].sum()), total)

@@ -29,7 +29,7 @@ def _estimate(
 ) -> tuple[xr.Dataset, np.ndarray]:
     """Estimate on the states that the likelihood sees, and mark the events that end a path."""
     history, structure = fit.observation.replay.history, fit.specification.structure
-    data, walk = fit.observation.record.data, history.walk
+    data, walk = fit.observation.observed.data, history.walk
     rows, after, ended = (
         data.rows,
         history.after(walk.state, walk.final),

@@ -80,7 +80,7 @@ class ClosedForm:
         self._first, self._state = changes(rows.subject), timeline.entry.state
         timeline = timeline.with_rows(rows, open_rows=False)
         if self._form == "markov":
-            # The simulator sees no moves here, so switch on every clock that a subject may reach.
+            # The simulator sees no moves here, so enable every clock that a subject may reach.
             always_on = self._structure.with_runs(self._structure.can_run())
             timeline = replace(timeline, specification=specification.with_structure(always_on))
         self._simulator = Simulator(timeline)

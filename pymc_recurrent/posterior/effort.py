@@ -13,8 +13,8 @@ from pymc_recurrent.posterior.patience import PACKAGE
 from pymc_recurrent.posterior.question import Prediction, Question
 from pymc_recurrent.simulation import rare
 from pymc_recurrent.simulation.arrays import Output, Request
+from pymc_recurrent.simulation.first_reaction import FEW_EXPLOSIONS
 from pymc_recurrent.simulation.frailty_draws import Frailties
-from pymc_recurrent.simulation.kernel import FEW_EXPLOSIONS
 from pymc_recurrent.simulation.simulator import Simulator
 
 NOISE_SHARE = 0.05

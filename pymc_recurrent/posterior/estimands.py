@@ -39,7 +39,7 @@ class Estimands:
     def are_curves(self, counts: bool) -> bool:
         """Tell whether the estimator's target is simply `mean_cumulative` or `state_occupancy`."""
         fit, rows = self._fit, self._fit.data.rows
-        first, values = changes(rows.subject), np.nan_to_num(fit.observation.record.arrays.values)
+        first, values = changes(rows.subject), np.nan_to_num(fit.observation.observed.arrays.values)
         if not np.where(first, rows.start == 0, rows.continues()).all():
             return False
         # A curve would also follow measurements from after the end of a record.

@@ -10,8 +10,8 @@ from pymc_recurrent.posterior.effort import MOST_PATHS, Simulated
 from pymc_recurrent.posterior.fit import Fit
 from pymc_recurrent.posterior.patience import PACKAGE
 from pymc_recurrent.posterior.question import Prediction, Question
+from pymc_recurrent.simulation.first_reaction import CEILING
 from pymc_recurrent.simulation.frailty_draws import Frailties
-from pymc_recurrent.simulation.kernel import CEILING
 
 
 def expectations(fit: Fit, question: Question, n_paths: int | None, task: str) -> list[np.ndarray]:

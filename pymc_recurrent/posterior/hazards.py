@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 
 from pymc_recurrent.data.times import as_times
-from pymc_recurrent.graph.terms import terms_in
+from pymc_recurrent.graph.terms import scalar_terms, terms_in
 from pymc_recurrent.posterior.fit import Fit
-from pymc_recurrent.processes.specification import scalar_terms
 from pymc_recurrent.simulation import registers as reg
 from pymc_recurrent.simulation.simulator import Simulator
 
@@ -19,7 +18,7 @@ def hazard_curves(
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """Give for each clock some ages, and its mean hazard there by draw and group of subjects."""
     specification, rows = fit.specification, fit.data.rows
-    timeline, spells = fit.observation.record, fit.observation.replay.spells
+    timeline, spells = fit.observation.observed, fit.observation.replay.spells
     terms, requests = specification.row_terms, []
     for clock in clocks:
         own, values = spells[clock], timeline.arrays.values[rows.first]

@@ -36,7 +36,7 @@ def frailties(idata: xr.DataTree, **options: Unpack[FitOptions]) -> xr.DataArray
     if not fit.specification.frailty:
         raise ValueError("The process has no frailty. Sampled effects are in the posterior itself.")
     fit.check_size(len(fit.data.subjects))
-    frailties_of = Frailties(fit.given_paths.record)
+    frailties_of = Frailties(fit.given_paths.observed)
     result = np.empty((fit.size, len(fit.data.subjects)))
     for draw, values in fit.each("frailties"):
         result[draw] = frailties_of.draw(values, fit.rng(draw))[:, 0, 0]
@@ -86,7 +86,7 @@ def residuals_of(fit: FitGivenPaths) -> xr.Dataset:
         fit.specification.structure,
         fit.data.subjects,
     )
-    timeline = fit.given_paths.record
+    timeline = fit.given_paths.observed
     rows, kinds = timeline.data.rows, len(structure.events)
     # Number the gaps by event, then by subject and time.
     fires = rows.event == np.arange(kinds)[:, None]
@@ -139,13 +139,13 @@ def expected_over_time(
 
     At each draw, give the events expected since the previous time, by sorted time, cell and event.
     """
-    timeline, structure = fit.given_paths.record, fit.specification.structure
+    timeline, structure = fit.given_paths.observed, fit.specification.structure
     rows, n, kinds = timeline.data.rows, len(fit.data.subjects), len(structure.events)
     subject, time = np.repeat(np.arange(n), len(times)), np.tile(times, n)
     row = rows.locate(subject, time)
     inside = (row >= 0) & (time < rows.stop[row])
     cuts = row[inside], time[inside], NO_EVENT
-    cell, rows = replace(rows, record=cell).cut(*cuts).record, rows.cut(*cuts)
+    cell, rows = replace(rows, covariate_row=cell).cut(*cuts).covariate_row, rows.cut(*cuts)
     place = (np.searchsorted(times, rows.stop) * cells + cell)[:, None] * kinds + structure.event
     simulator = Simulator(timeline.with_rows(rows, open_rows=False))
     frailties_of, power = Frailties(timeline), fit.specification.power[structure.event]

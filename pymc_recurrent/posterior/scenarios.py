@@ -12,9 +12,9 @@ from pymc_recurrent.data import DataError, EventData
 from pymc_recurrent.data.cells import comparable, find_header, positions, read_numbers, to_pandas
 from pymc_recurrent.data.problems import listing, suggestion
 from pymc_recurrent.data.rows import NO_EVENT, timeline_key
-from pymc_recurrent.graph.terms import terms_in
+from pymc_recurrent.graph.terms import scalar_terms, terms_in
 from pymc_recurrent.posterior.patience import PACKAGE
-from pymc_recurrent.processes.specification import Specification, scalar_terms
+from pymc_recurrent.processes.specification import Specification
 
 
 def subjects_of(data: Any, specification: Specification, fitted: EventData, by: Any) -> EventData:
@@ -118,7 +118,7 @@ def _changed_columns(data: EventData, fitted: EventData) -> list[Any]:
         key = np.concatenate([timeline_key(part.subject, part.start) for part in parts])
         order = np.argsort(key, kind="stable")
         starts.append(key[order])
-        records.append(np.concatenate([part.record for part in parts])[order])
+        records.append(np.concatenate([part.covariate_row for part in parts])[order])
     moments = np.union1d(*starts)
     new, old = (
         x.covariates.frame.iloc[record[np.searchsorted(start, moments, "right") - 1]]

@@ -1,4 +1,4 @@
-"""Clocks that a user's rules switch on and off."""
+"""Clocks that a user's rules enable and disable."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,6 +1,6 @@
 """A process with its names resolved, and with placeholders where the model's variables were."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -17,7 +17,13 @@ from pymc_recurrent.data import EventData
 from pymc_recurrent.frailty.base import NOT_FRAIL, Frailty
 from pymc_recurrent.graph.expressions import scalar_indices, substitute
 from pymc_recurrent.graph.lifting import unroll_products
-from pymc_recurrent.graph.terms import ROW_KINDS, Term, model_levels, term_of, terms_in
+from pymc_recurrent.graph.terms import (
+    Term,
+    model_levels,
+    scalar_terms,
+    term_of,
+    terms_in,
+)
 from pymc_recurrent.graph.unknowns import uncloned
 from pymc_recurrent.processes.inputs import declared_dims, model_inputs, with_known_shape
 from pymc_recurrent.processes.process import Process
@@ -71,17 +77,6 @@ class Specification:
     def at(self, graph: TensorVariable, values: Sequence[Any]) -> TensorVariable:
         """Put the model's variables in place of the placeholders in a graph."""
         return substitute([graph], dict(zip(self.inputs, values, strict=True)))[0]
-
-
-def scalar_terms(terms: Iterable[Term]) -> list[Term]:
-    """List the terms that the data fix, with each `cols` taken apart."""
-    found = (
-        part
-        for term in terms
-        if term.kind in ROW_KINDS
-        for part in ([Term("col", name) for name in term.label] if term.kind == "cols" else [term])
-    )
-    return list(dict.fromkeys(found))
 
 
 def _expressions(structure: Structure, frailty: Frailty | None) -> list[TensorVariable]:

@@ -9,8 +9,8 @@ from pymc_recurrent.data import EventData
 from pymc_recurrent.data.cells import positions
 from pymc_recurrent.data.problems import Problems, listing, show
 from pymc_recurrent.data.rows import changes
-from pymc_recurrent.graph.terms import Term, terms_in
-from pymc_recurrent.processes.specification import Specification, scalar_terms
+from pymc_recurrent.graph.terms import Term, scalar_terms, terms_in
+from pymc_recurrent.processes.specification import Specification
 
 MISSING, UNSEEN = -1, -2
 """The position of a blank cell, and of a label that is not among the levels."""
@@ -34,7 +34,9 @@ class Columns:
             if self.left_to_rules(term):
                 values = np.full(len(rows), np.nan if term.kind == "col" else MISSING)
             elif term.kind == "col":
-                values = data.covariates.numbers(term.label, rows, data.subjects)[rows.record]
+                values = data.covariates.numbers(term.label, rows, data.subjects)[
+                    rows.covariate_row
+                ]
             else:
                 codes, labels = data.labels(term.label)
                 values = np.append(self.positions(term, labels.tolist()), MISSING)[codes]

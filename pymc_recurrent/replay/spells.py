@@ -9,8 +9,7 @@ from pymc_recurrent.clocks.time_scales import is_ready
 from pymc_recurrent.data.cells import as_number
 from pymc_recurrent.data.problems import Problems
 from pymc_recurrent.data.rows import NO_EVENT, changes, ranks
-from pymc_recurrent.graph.terms import ROW_KINDS, Term
-from pymc_recurrent.processes.specification import scalar_terms
+from pymc_recurrent.graph.terms import ROW_KINDS, Term, scalar_terms
 from pymc_recurrent.replay.columns import stacked
 from pymc_recurrent.replay.history import HISTORY_KINDS, History
 

@@ -115,7 +115,11 @@ class _Unseen:
         self, past: Past, timer: int, memory: Memory, own: np.ndarray
     ) -> np.ndarray:
         """Mark the subjects whose memory is as if the timer had fired once, at `last_event`."""
-        structure, event, formulas = self.structure, self.structure.event[timer], memory.formulas()
+        structure, event, formulas = (
+            self.structure,
+            self.structure.event[timer],
+            memory.declaration(),
+        )
         terms = set(terms_in([formulas.kept, formulas.added])) - {ELAPSED}
         ran = (
             past.always_ran[timer] and not structure.delay[timer] and structure.scale[timer] != GAP

@@ -39,7 +39,7 @@ updated at `updated_at`, and goes back to `first_memory` if rules renew it.
 
 
 class Timers(NamedTuple):
-    """One subject's timers, and what switches them.
+    """One subject's timers, and what enables them.
 
     Attributes
     ----------
@@ -47,7 +47,7 @@ class Timers(NamedTuple):
     passed : ndarray
         By timer and term: the value that rules passed, or NaN. It has no columns without rules.
     by_rules : bool
-        A callback switches them. Otherwise `runs` and `target` do, as in `StateGraph`.
+        A callback enables them. Otherwise `runs` and `target` do, as in `StateGraph`.
     ends_path : ndarray of bool
         By state and event.
     """
@@ -180,7 +180,7 @@ class Scratch(NamedTuple):
 
 
 class Job(NamedTuple):
-    """All that one run of the kernel works on."""
+    """All that one run of the simulator works on."""
 
     machine: Any
     timers: Timers

@@ -47,7 +47,7 @@ def _hazard_sections(clock: Clock, age: Any, offset: Any, exposure: Any) -> dict
 def _memory_sections(clock: Clock) -> dict[int, Any]:
     if not clock.memory:
         return {}
-    start, at_entry, kept, added, reading = clock.memory.formulas()
+    start, at_entry, kept, added, reading = clock.memory.declaration()
     return {
         reg.START: start,
         reg.AT_ENTRY: at_entry,

@@ -11,7 +11,7 @@ from pymc_recurrent.data.problems import show
 from pymc_recurrent.graph.machine.callback import Callback
 from pymc_recurrent.graph.machine.interpreter import FOREIGN_CALL, execute
 from pymc_recurrent.processes.specification import Specification
-from pymc_recurrent.simulation import kernel, stepping
+from pymc_recurrent.simulation import first_reaction, stepping
 from pymc_recurrent.simulation import registers as reg
 from pymc_recurrent.simulation.arrays import (
     BRANCH,
@@ -23,8 +23,8 @@ from pymc_recurrent.simulation.arrays import (
     Scratch,
     Tally,
 )
+from pymc_recurrent.simulation.enabling import Enabler
 from pymc_recurrent.simulation.program import Program
-from pymc_recurrent.simulation.switching import Switchboard
 from pymc_recurrent.simulation.timeline import Timeline
 
 _PROGRAMS: WeakKeyDictionary[Specification, dict[Any, Program]] = WeakKeyDictionary()
@@ -35,8 +35,8 @@ class Simulator:
 
     def __init__(self, timeline: Timeline) -> None:
         self.timeline, self.specification = timeline, timeline.specification
-        self._switchboard = Switchboard(self.specification, timeline.data)
-        self._timers, self._callback = self._switchboard.timers, Callback(self._obey)
+        self._enabler = Enabler(self.specification, timeline.data)
+        self._timers, self._callback = self._enabler.timers, Callback(self._obey)
 
     def load(self, values: Sequence[np.ndarray]) -> None:
         """Set the values of the specification's inputs."""
@@ -75,7 +75,8 @@ class Simulator:
         """Simulate the open rows, logging up to `capacity` events, and tallying them on `grid`."""
         rows, out = self.timeline.arrays, self._empty_output(capacity, grid, group)
         self._call(
-            kernel.run_paths, Job(self._machine, self._timers, rows, request, out, self._scratch)
+            first_reaction.run_paths,
+            Job(self._machine, self._timers, rows, request, out, self._scratch),
         )
         report = out.report[0]
         if report["subject"] >= 0:
@@ -130,6 +131,6 @@ class Simulator:
 
     def _obey(self, command: int, index: int, time: float) -> int:
         if command != FOREIGN_CALL:
-            return self._switchboard.obey(command, index, time)
+            return self._enabler.obey(command, index, time)
         self._program.foreign[index](self._machine.registers)
         return 0

@@ -12,7 +12,7 @@ from pymc_recurrent.graph.machine.interpreter import Machine, has, load_row, run
 from pymc_recurrent.kernels.jit import compiled, inlined
 from pymc_recurrent.simulation import registers as reg
 from pymc_recurrent.simulation.arrays import TimelineArrays, Timers
-from pymc_recurrent.simulation.switching import switch_at_entry, switch_at_event
+from pymc_recurrent.simulation.enabling import enable_at_entry, enable_at_event
 from pymc_recurrent.simulation.waiting import integral
 
 
@@ -68,7 +68,7 @@ def enter(machine: Machine, timers: Timers, rows: TimelineArrays, subject: int) 
     for k in range(len(timers.each)):
         if has(machine, timers.each[k].clock, reg.START):
             _start_memory(machine, timers, rows, subject, k)
-    return switch_at_entry(machine, timers, entry, subject)
+    return enable_at_entry(machine, timers, entry, subject)
 
 
 @inlined
@@ -89,7 +89,7 @@ def happen(
     before = r[reg.LAST_TIME]
     r[reg.LAST_TIME], r[reg.LAST_GAP] = time, time - before
     r[reg.COUNTS + event] += 1
-    return switch_at_event(machine, timers, state, event, before, time)
+    return enable_at_event(machine, timers, state, event, before, time)
 
 
 @compiled

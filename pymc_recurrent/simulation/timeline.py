@@ -10,8 +10,8 @@ from pymc_recurrent.clocks.entry_state import Entry
 from pymc_recurrent.data import EventData
 from pymc_recurrent.data.problems import Problems
 from pymc_recurrent.data.rows import NO_EVENT, Rows, changes
-from pymc_recurrent.graph.terms import Term
-from pymc_recurrent.processes.specification import Specification, scalar_terms
+from pymc_recurrent.graph.terms import Term, scalar_terms
+from pymc_recurrent.processes.specification import Specification
 from pymc_recurrent.replay.columns import Columns
 from pymc_recurrent.replay.derived import refuse_replaying_history
 from pymc_recurrent.replay.entry import entry_of
@@ -107,17 +107,19 @@ class Timeline:
         # No covariate bears on the future of a path that has ended, so any values will do.
         if self.data.covariates.later is not None:
             timeline = timeline._with_covariates_of(
-                ended[rows.subject], observed.record[observed.last][rows.subject]
+                ended[rows.subject], observed.covariate_row[observed.last][rows.subject]
             )
         lacking = np.any([*timeline._lacking().values(), np.zeros(len(rows), bool)], axis=0)
         if lacking.any():
-            complete = timeline.data.rows.record[lacking.argmin()]
+            complete = timeline.data.rows.covariate_row[lacking.argmin()]
             timeline = timeline._with_covariates_of(ended[rows.subject] & lacking, complete)
         return timeline
 
-    def _with_covariates_of(self, where: np.ndarray, record: np.ndarray) -> Self:
-        """Give some rows the covariates of another record."""
-        rows = replace(self.data.rows, record=np.where(where, record, self.data.rows.record))
+    def _with_covariates_of(self, where: np.ndarray, source: np.ndarray) -> Self:
+        """Point some rows at other rows of the covariate table."""
+        rows = replace(
+            self.data.rows, covariate_row=np.where(where, source, self.data.rows.covariate_row)
+        )
         return replace(self, data=replace(self.data, rows=rows))
 
     def _lacking(self) -> dict[Term, np.ndarray]:

@@ -13,9 +13,9 @@ from pymc_recurrent.kernels.jit import compiled, inlined
 from pymc_recurrent.simulation import rare
 from pymc_recurrent.simulation import registers as reg
 from pymc_recurrent.simulation.arrays import Job, Output
+from pymc_recurrent.simulation.enabling import RESTORE, SAVE, tell_rules
 from pymc_recurrent.simulation.random_numbers import open_stream, uniform
 from pymc_recurrent.simulation.stepping import focus, follow, happen
-from pymc_recurrent.simulation.switching import RESTORE, SAVE, tell_rules
 from pymc_recurrent.simulation.tally import add_event, add_explosion, add_move
 from pymc_recurrent.simulation.waiting import wait
 

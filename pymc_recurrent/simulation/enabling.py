@@ -1,4 +1,4 @@
-"""Switch timers on and off in a simulation: from a graph's tables, or by calling a user's rules.
+"""Enable and disable timers in a simulation: from a graph's tables, or by calling a user's rules.
 
 No other part of the simulator tells the two apart.
 """
@@ -14,9 +14,9 @@ from pymc_recurrent.data import EventData
 from pymc_recurrent.data.cells import as_number, positions
 from pymc_recurrent.graph.machine.callback import call_back
 from pymc_recurrent.graph.machine.interpreter import FOREIGN_CALL, Machine
-from pymc_recurrent.graph.terms import Term
+from pymc_recurrent.graph.terms import Term, scalar_terms
 from pymc_recurrent.kernels.jit import inlined
-from pymc_recurrent.processes.specification import Specification, scalar_terms
+from pymc_recurrent.processes.specification import Specification
 from pymc_recurrent.simulation.arrays import TIMER, Timers
 
 BEGIN, FIRE, SAVE, RESTORE = range(FOREIGN_CALL + 1, FOREIGN_CALL + 5)
@@ -29,7 +29,7 @@ def _set(timer: Any, on: bool, ready: float) -> None:
 
 
 @inlined
-def switch_at_entry(machine: Machine, timers: Timers, entry: Entry, subject: int) -> int:
+def enable_at_entry(machine: Machine, timers: Timers, entry: Entry, subject: int) -> int:
     """Set the timers for a subject's entry, and give its state."""
     state, origin = entry.state[subject], entry.origin[subject]
     for k in range(len(timers.each)):
@@ -40,7 +40,7 @@ def switch_at_entry(machine: Machine, timers: Timers, entry: Entry, subject: int
 
 
 @inlined
-def switch_at_event(
+def enable_at_event(
     machine: Machine, timers: Timers, state: int, event: int, before: float, now: float
 ) -> int:
     """Set the timers after an event, where the previous one was at `before`, and give the state."""
@@ -62,7 +62,7 @@ def tell_rules(machine: Machine, timers: Timers, command: int) -> None:
         call_back(machine.callback, command, 0, 0.0)
 
 
-class Switchboard:
+class Enabler:
     """Holds a structure's `timers`, and runs any rules when compiled code asks."""
 
     def __init__(self, specification: Specification, data: EventData) -> None:
