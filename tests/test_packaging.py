@@ -1,6 +1,7 @@
 """What the package declares."""
 
 import ast
+import re
 import sys
 import tomllib
 from importlib.metadata import packages_distributions, requires
@@ -38,6 +39,20 @@ def test_every_imported_package_is_declared():
         for name in imported - sys.stdlib_module_names - {"pymc_recurrent"}
         if declared.keys().isdisjoint(map(canonicalize_name, providers[name]))
     } == set()
+
+
+def test_imports_run_one_way_in_the_order_that_the_manual_gives():
+    manual = (Path(__file__).parents[1] / "docs" / "architecture.md").read_text()
+    order = re.findall(r"^\| `(\w+)/` \|", manual, re.MULTILINE)
+    assert sorted(order) == sorted(path.parent.name for path in PACKAGE.glob("*/__init__.py"))
+    upward = [
+        (str(path.relative_to(PACKAGE)), other)
+        for k, name in enumerate(order)
+        for path in (PACKAGE / name).rglob("*.py")
+        for other in re.findall(r"from pymc_recurrent\.(\w+)", path.read_text())
+        if other not in order[: k + 1]
+    ]
+    assert upward == []
 
 
 def test_no_bound_is_below_that_of_pymc():

@@ -1,4 +1,4 @@
-"""Clocks that a user's rules enable and disable. What they will do is known only by running them."""
+"""Clocks that a user's rules enable and disable. Only running them shows what they do."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -22,7 +22,7 @@ type Sums = tuple[TensorVariable, TensorVariable]
 
 @dataclass(frozen=True)
 class Twin:
-    """A `FusedFormula.body` made from a family's formulas. Equal twins let PyTensor merge their Ops.
+    """A `FusedFormula.body` from a family's formulas. Equal twins let PyTensor merge their Ops.
 
     Attributes
     ----------

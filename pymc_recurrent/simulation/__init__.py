@@ -1,1 +1,1 @@
-"""From a specification and values of its parameters to paths. Start at `first_reaction.run_paths`."""
+"""From a specification and its parameters to paths. Start at `first_reaction.run_paths`."""
