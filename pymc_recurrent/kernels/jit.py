@@ -14,9 +14,20 @@ def compiled(function: Callable) -> Any:
     return numba.njit(cache=True, error_model="numpy", _nrt=False)(function)
 
 
+def _for_compiled_callers(function: Callable, inline: bool) -> Any:
+    # The wrappers through which Python would call it take longer to compile than its own code.
+    unwrapped = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return numba.njit(error_model="numpy", _nrt=False, forceinline=inline, **unwrapped)(function)
+
+
+def subroutine(function: Callable) -> Any:
+    """Compile such a function for compiled callers. Python must never call it."""
+    return _for_compiled_callers(function, inline=False)
+
+
 def inlined(function: Callable) -> Any:
-    """Compile such a function into its callers."""
-    return numba.njit(error_model="numpy", _nrt=False, forceinline=True)(function)
+    """Compile a `subroutine` into its callers."""
+    return _for_compiled_callers(function, inline=True)
 
 
 def simd_loop(*, reorder_sums: bool, cache: bool = True) -> Callable[[Callable], Any]:

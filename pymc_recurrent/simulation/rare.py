@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from pymc_recurrent.graph.machine.interpreter import load_row, run
-from pymc_recurrent.kernels.jit import compiled, inlined
+from pymc_recurrent.kernels.jit import inlined, subroutine
 from pymc_recurrent.simulation import registers as reg
 from pymc_recurrent.simulation.arrays import Job
 from pymc_recurrent.simulation.random_numbers import branch_uniform, change_stream, faint_uniform
@@ -85,7 +85,7 @@ def forced_exposure(job: Job, path: Any, k: int, u: float) -> float:
     return np.inf if path.must_fire else -math.log1p(-u)
 
 
-@compiled
+@subroutine
 def tally_faint(job: Job, row: int, now: float, end: float, weight: float, step: int) -> None:
     """Tally the faint events that are expected from `now` to `end`, each at a random time.
 

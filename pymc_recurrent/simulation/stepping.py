@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pymc_recurrent.graph.machine.interpreter import Machine, has, load_row, run
-from pymc_recurrent.kernels.jit import compiled, inlined
+from pymc_recurrent.kernels.jit import compiled, inlined, subroutine
 from pymc_recurrent.simulation import registers as reg
 from pymc_recurrent.simulation.arrays import TimelineArrays, Timers
 from pymc_recurrent.simulation.enabling import enable_at_entry, enable_at_event
@@ -44,7 +44,7 @@ def _update_memory(machine: Machine, timer: Any, elapsed: float) -> None:
     timer.memory = run(machine, timer.clock, reg.UPDATE)
 
 
-@compiled
+@subroutine
 def _start_memory(
     machine: Machine, timers: Timers, rows: TimelineArrays, subject: int, k: int
 ) -> None:
@@ -92,7 +92,7 @@ def happen(
     return enable_at_event(machine, timers, state, event, before, time)
 
 
-@compiled
+@subroutine
 def exposure(machine: Machine, timers: Timers, rows: TimelineArrays, row: int, k: int) -> float:
     """Integrate the hazard of timer `k`, without frailty, over a row in which nothing happens."""
     begin = max(rows.start[row], timers.each[k].ready)
@@ -102,7 +102,7 @@ def exposure(machine: Machine, timers: Timers, rows: TimelineArrays, row: int, k
     return run(machine, clock, reg.RATIO) * integral(machine, clock, rows.stop[row] - begin)
 
 
-@compiled
+@subroutine
 def follow(machine: Machine, timers: Timers, rows: TimelineArrays, subject: int, out: Any) -> int:
     """Take a subject through its observed rows, and give its state after them.
 

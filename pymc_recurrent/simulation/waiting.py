@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from pymc_recurrent.graph.machine.interpreter import Machine, has, run
-from pymc_recurrent.kernels.jit import compiled, inlined
+from pymc_recurrent.kernels.jit import inlined, subroutine
 from pymc_recurrent.kernels.quadrature_rules import (
     NARROWEST,
     NESTED,
@@ -50,7 +50,7 @@ def _at(machine: Machine, clock: int, section: int, offset: float) -> float:
     return run(machine, clock, section)
 
 
-@compiled
+@subroutine
 def _panel(machine: Machine, clock: int, begin: float, length: float) -> tuple[float, float]:
     """Give the integral over one stretch, and an estimate of its error."""
     if has(machine, clock, INTEGRAL):
@@ -64,7 +64,7 @@ def _panel(machine: Machine, clock: int, begin: float, length: float) -> tuple[f
     return value * length, abs(error) * length
 
 
-@compiled
+@subroutine
 def _is_rough(machine: Machine, clock: int, begin: float, length: float) -> bool:
     """Tell whether a narrow feature may lie between the nodes of a stretch."""
     a = b = c = 0.0
@@ -78,7 +78,7 @@ def _is_rough(machine: Machine, clock: int, begin: float, length: float) -> bool
     return abs(a) + abs(b) + abs(c) > SMOOTH_SIGNAL
 
 
-@compiled
+@subroutine
 def _root(
     machine: Machine, clock: int, begin: float, length: float, value: float, target: float
 ) -> float:
@@ -102,7 +102,7 @@ def _root(
     return begin + length
 
 
-@compiled
+@subroutine
 def _advance(machine: Machine, clock: int, limit: float, target: float) -> tuple[float, float]:
     """Integrate up to `limit`. Give when the `target` was reached, or inf, and the integral."""
     begin, total, length = 0.0, 0.0, limit

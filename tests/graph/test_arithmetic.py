@@ -122,6 +122,7 @@ def test_each_scalar_op_over_dtypes(name):
 
 
 @pytest.mark.parametrize("mode", BACKENDS)
+@pytest.mark.slow
 def test_the_compiled_likelihood_agrees_where_dtypes_matter(mode):
     names = "Add", "Mul", "Pow", "IntDiv", "Mod", "Exp", "Clip", "Invert", "RoundHalfToEven"
     dtypes = [[kind] * 3 for kind in ("bool", "int8", "float64")]

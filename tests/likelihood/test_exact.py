@@ -110,7 +110,8 @@ BATCHED = {
 
 @pytest.mark.parametrize(
     ("name", "mode"),
-    [*((name, "JAX") for name in BATCHED), ("kernel", "NUMBA"), ("excited", "NUMBA")],
+    [(name, "JAX") for name in BATCHED]
+    + [pytest.param(name, "NUMBA", marks=pytest.mark.slow) for name in ("kernel", "excited")],
 )
 def test_the_likelihood_vectorises_over_parameters(name, mode):
     rows = (1, 0, 2, 0, 1), (2, 0, 1, 1, 0), (2, 1, 1.5, 1, 0), (2, 1.5, 4, 0, 0), (3, 0, 2, 1, 2)

@@ -28,6 +28,7 @@ def season(amplitude, period=1):
 
 
 @pytest.mark.parametrize("mode", BACKENDS)
+@pytest.mark.slow
 def test_a_spell_over_many_seasons(mode):
     f = value_and_gradient(lambda x: pr.CalendarTime(UNIT, season(x[0])), windows(1, 200), 1, mode)
     for amplitude in (0.0, 0.8, 3.0):
@@ -126,6 +127,7 @@ def test_a_narrow_feature_in_the_age_of_a_custom_hazard():
 
 
 @pytest.mark.parametrize("mode", BACKENDS)
+@pytest.mark.slow
 def test_the_gradient_in_the_date_and_width_of_a_rise(mode):
     def build(x):
         log_hr = FEATURES["bell"](pt, pr.time(), x[0], x[1])
@@ -223,6 +225,7 @@ def test_jumps_are_integrated_and_simulated_exactly(name):
 
 
 @pytest.mark.parametrize("mode", BACKENDS)
+@pytest.mark.slow
 def test_a_learned_kink(mode):
     def build(x):
         return pr.CalendarTime(UNIT, -pt.maximum(pr.time() - x[0], 0))
