@@ -46,6 +46,15 @@ class Evidence(NamedTuple):
     exposures: Sequence[Any]
 
 
+def _capped(exponent: TensorVariable) -> TensorVariable:
+    return pt.minimum(exponent, LARGEST_EXPONENT)
+
+
+def _capped_with_slope(exponent: TensorVariable) -> TensorVariable:
+    """Keep the gradient past the cap. Without it, the search for the mode would run on outwards."""
+    return exponent - held(pt.maximum(exponent - LARGEST_EXPONENT, 0.0))
+
+
 class Joint:
     """The log density of each subject's x, times the weight that its path gives to it."""
 
@@ -54,11 +63,11 @@ class Joint:
         self._rates = [law.scale(spread) * power for power in evidence.powers]
         self._slope = pt.add(*map(pt.mul, self._rates, evidence.counts))
 
-    def __call__(self, x: TensorVariable) -> TensorVariable:
+    def __call__(self, x: TensorVariable, capped: Callable = _capped) -> TensorVariable:
         """Evaluate it, where the last axis of `x` is the subjects."""
         value = self._law.log_density(x, self._spread) + self._slope * x
         for rate, exposure in zip(self._rates, self._exposures, strict=True):
-            value -= exposure * pt.exp(pt.minimum(rate * x, LARGEST_EXPONENT))
+            value -= exposure * pt.exp(capped(rate * x))
         return value
 
     @cached_property
@@ -67,7 +76,7 @@ class Joint:
 
         def rises(point: TensorVariable) -> TensorVariable:
             x = pt.sinh(point)
-            slope = pt.grad(self(x).sum(), x)
+            slope = pt.grad(self(x, _capped_with_slope).sum(), x)
             # A formula may overflow far out, where the density can only be falling away.
             return pt.switch(pt.isnan(slope), x < 0, slope > 0)
 
