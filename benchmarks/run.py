@@ -2,6 +2,7 @@
 
 import sys
 
+import formulas
 import gradients
 import sampling
 import scaling
@@ -12,6 +13,7 @@ BENCHMARKS = [
     gradients.time_varying,
     gradients.illness_death,
     gradients.other_families,
+    formulas.formula,
     simulation.events_a_second,
     sampling.frailty,
     sampling.cgd_from_import,

@@ -18,6 +18,7 @@ from pymc_recurrent.distribution import (
 )
 from pymc_recurrent.distribution.simulate import simulate
 from pymc_recurrent.frailty import Frailty, GammaFrailty, LogNormalFrailty
+from pymc_recurrent.graph.formulas import formula
 from pymc_recurrent.graph.terms import col, cols, count, index, last_gap, last_time, time
 from pymc_recurrent.hazards import (
     Custom,
@@ -43,17 +44,24 @@ from pymc_recurrent.plots import (
     plot_forecast,
     plot_hazard,
     plot_mean_cumulative,
+    plot_ppc,
+    plot_ratios,
     plot_residuals,
     plot_state_occupancy,
 )
 from pymc_recurrent.posterior import (
+    contrast,
+    cumulative_incidence,
+    event_rate,
     forecast,
     forecast_paths,
     frailties,
+    hazard_ratios,
     mean_cumulative,
     residuals,
     state_occupancy,
     time_in_state,
+    time_ratios,
 )
 from pymc_recurrent.processes import (
     CalendarTime,
@@ -63,6 +71,7 @@ from pymc_recurrent.processes import (
     Hawkes,
     MultiState,
     Process,
+    SingleEvent,
 )
 
 __version__ = version("pymc_recurrent")
@@ -95,6 +104,7 @@ __all__ = [
     "Rules",
     "RulesError",
     "Run",
+    "SingleEvent",
     "Spline",
     "VirtualAge",
     "Weibull",
@@ -103,12 +113,17 @@ __all__ = [
     "as_value",
     "col",
     "cols",
+    "contrast",
     "count",
     "counts",
+    "cumulative_incidence",
+    "event_rate",
     "flat_weights",
     "forecast",
     "forecast_paths",
+    "formula",
     "frailties",
+    "hazard_ratios",
     "index",
     "last_gap",
     "last_time",
@@ -121,6 +136,8 @@ __all__ = [
     "plot_forecast",
     "plot_hazard",
     "plot_mean_cumulative",
+    "plot_ppc",
+    "plot_ratios",
     "plot_residuals",
     "plot_state_occupancy",
     "residuals",
@@ -130,4 +147,5 @@ __all__ = [
     "state_occupancy",
     "time",
     "time_in_state",
+    "time_ratios",
 ]

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from pytensor.graph import Variable
@@ -17,12 +17,40 @@ from pymc_recurrent.graph.expressions import (
     describe,
     is_zero,
 )
+from pymc_recurrent.graph.formulas import formula
 from pymc_recurrent.graph.terms import TIME, Term, terms_in
 from pymc_recurrent.hazards import Hazard, as_hazard
 from pymc_recurrent.hazards.base import Stretched
 from pymc_recurrent.memory import Memory
 
 TIME_SCALES = ("enabled", "gap", "calendar", "accumulated")
+EFFECTS = ("log_hr", "log_time_ratio")
+
+type Effect = Expression | str
+
+
+class Coefficient(NamedTuple):
+    """A coefficient of a formula that is added to one of a clock's `EFFECTS`.
+
+    Attributes
+    ----------
+    variable : str
+        The name of the model's variable that holds it, at `position`.
+    terms : list of Term
+        Those that it multiplies a function of.
+    """
+
+    label: str
+    variable: str
+    position: tuple[int, ...]
+    terms: list[Term]
+
+
+class Formulas(NamedTuple):
+    """The formulas in one effect: the coefficients that are log ratios, and all that they read."""
+
+    coefficients: tuple[Coefficient, ...] = ()
+    terms: tuple[Term, ...] = ()
 
 
 def _memory_in(hazard: Hazard) -> Memory | None:
@@ -55,9 +83,9 @@ class Clock(Parameterised):
             The time in the data.
         ``"accumulated"``
             Its running time since it last fired. It pauses while disabled.
-    log_hr : scalar expression
-        The hazard is multiplied by its exponential.
-    log_time_ratio : scalar expression
+    log_hr : scalar expression or str
+        The hazard is multiplied by its exponential. A string is a `formula`.
+    log_time_ratio : scalar expression or str
         Times are multiplied by its exponential.
     delay : float
         A dead time at the start and after each restart. The age counts from its end, except on
@@ -76,8 +104,8 @@ class Clock(Parameterised):
         source: str | Iterable[str] | None = None,
         target: str | None = None,
         time_scale: str | Memory = "enabled",
-        log_hr: Expression = 0,
-        log_time_ratio: Expression = 0,
+        log_hr: Effect = 0,
+        log_time_ratio: Effect = 0,
         delay: float = 0,
     ) -> None:
         if isinstance(event, Hazard):
@@ -96,25 +124,42 @@ class Clock(Parameterised):
         self.event, self.time_scale, self.delay = str(event).strip(), time_scale, float(delay)
         self.source = None if source is None else as_names(source)
         self.target = None if target is None else str(target).strip()
-        self.parameters = {"log_hr": as_parameter(log_hr, "log_hr")}
-        self.hazard = as_hazard(hazard)
-        ratio = as_parameter(log_time_ratio, "log_time_ratio")
+        self.parameters = {
+            name: as_parameter(formula(value) if isinstance(value, str) else value, name)
+            for name, value in zip(EFFECTS, (log_hr, log_time_ratio), strict=True)
+        }
+        self.formulas = dict.fromkeys(EFFECTS, Formulas())
         self._shown = {
             "source": self.source
             and repr(self.source[0] if len(self.source) == 1 else self.source),
             "target": self.target and repr(self.target),
             "time_scale": time_scale != "enabled" and repr(time_scale),
-            "log_hr": not is_zero(self["log_hr"]) and describe(self["log_hr"]),
-            "log_time_ratio": not is_zero(ratio) and describe(ratio),
+            **{name: not is_zero(self[name]) and describe(self[name]) for name in EFFECTS},
             "delay": self.delay and f"{self.delay:g}",
         }
-        if not is_zero(ratio):
-            shown, self.hazard = repr(self.hazard), self.hazard.stretched(ratio)
-            self.hazard._spelling = shown
+        self._set_baseline(as_hazard(hazard))
+
+    def _set_baseline(self, baseline: Hazard) -> None:
+        """Keep the hazard as it was given, and apply the time ratio to make `hazard`."""
+        self.baseline = self.hazard = baseline
+        if not is_zero(self["log_time_ratio"]):
+            self.hazard = baseline.stretched(self["log_time_ratio"])
+            self.hazard._spelling = repr(baseline)
         if self.memory:
             self.memory.check()
-        if self.hazard_remembers and isinstance(time_scale, Memory) and not self.keeps_time:
-            raise ValueError(f"A clock has one memory, but this has {hazard!r} and {time_scale!r}.")
+        if self.hazard_remembers and isinstance(self.time_scale, Memory) and not self.keeps_time:
+            raise ValueError(
+                f"A clock has one memory, but this has {baseline!r} and {self.time_scale!r}."
+            )
+
+    def with_baseline(self, baseline: Hazard) -> Self:
+        """Copy it with another hazard, to which its own effects apply.
+
+        :meta private:
+        """
+        clock = copy.copy(self)
+        clock._set_baseline(baseline)
+        return clock
 
     @property
     def terms(self) -> list[Term]:

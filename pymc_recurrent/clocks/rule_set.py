@@ -42,6 +42,10 @@ class RuleSet(Structure):
     def may_end(self) -> bool:
         return True
 
+    @property
+    def absorbing(self) -> np.ndarray:
+        return np.zeros(self.n_states, bool)
+
     def ends_path(self) -> np.ndarray:
         return np.zeros((self.n_states, len(self.events)), bool)
 

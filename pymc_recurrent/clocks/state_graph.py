@@ -10,30 +10,13 @@ from scipy.sparse.csgraph import shortest_path
 from pymc_recurrent.clocks.course import Periods, Walk
 from pymc_recurrent.clocks.entry_state import Entry
 from pymc_recurrent.clocks.past import Moves, Past, past_of
-from pymc_recurrent.clocks.state_labels import COLUMN, match_states
 from pymc_recurrent.clocks.structure import Structure
 from pymc_recurrent.clocks.time_scales import CALENDAR, first_ready, is_ready, next_ready
 from pymc_recurrent.data import DataError, EventData
+from pymc_recurrent.data.moves import LOST, walk_states
 from pymc_recurrent.data.problems import Problems, listing
 from pymc_recurrent.data.rows import NO_EVENT, changes
-
-LOST = -1
-"""The state after an event that cannot happen."""
-
-
-@numba.njit(cache=True)
-def walk_states(offsets: Any, event: Any, target: Any, first: Any) -> tuple[Any, Any]:
-    """Give the state during each row, and each subject's final state."""
-    during, final = np.empty(len(event), np.int32), np.empty(len(first), np.int32)
-    has_exit = (target >= 0).sum(1) > 0
-    for subject in range(len(first)):
-        state = first[subject]
-        for row in range(offsets[subject], offsets[subject + 1]):
-            during[row] = state
-            if event[row] != NO_EVENT and state != LOST and has_exit[state]:
-                state = target[state, event[row]]
-        final[subject] = state
-    return during, final
+from pymc_recurrent.data.state_labels import COLUMN, match_states
 
 
 @numba.njit(cache=True)
@@ -79,7 +62,6 @@ class StateGraph(Structure):
 
     @property
     def absorbing(self) -> np.ndarray:
-        """Mark the states in which nothing can happen."""
         return (self.target < 0).all(1)
 
     @property

@@ -56,6 +56,28 @@ class Structure(ABC):
         """How many states there are, counting an unnamed one."""
         return max(len(self.states), 1)
 
+    @property
+    def clock_names(self) -> list[str]:
+        """Each clock's first event, with its source if that event has clocks in other states."""
+        events = [self.events[self.event[self.clock == k][0]] for k in range(len(self.clocks))]
+        pairs = list(zip(events, (clock.source for clock in self.clocks), strict=True))
+        return [
+            f"{event} from {', '.join(source)}"
+            if source and any(e == event and other != source for e, other in pairs)
+            else event
+            for event, source in pairs
+        ]
+
+    @property
+    def distinct_clock_names(self) -> list[str]:
+        """The same, numbered where they are equal, and saying if other events share the clock."""
+        names, result = self.clock_names, []
+        for k, name in enumerate(names):
+            others = np.count_nonzero(self.clock == k) - 1
+            number = f" ({names[: k + 1].count(name)})" if names.count(name) > 1 else ""
+            result.append(name + number + (f" and {others} more" if others else ""))
+        return result
+
     def by_timer(self, by_clock: Any) -> np.ndarray:
         """Give each timer its clock's value."""
         return np.array(list(by_clock))[self.clock]
@@ -108,6 +130,11 @@ class Structure(ABC):
     @abstractmethod
     def may_end(self) -> bool:
         """Tell whether a path may come to an end."""
+
+    @property
+    @abstractmethod
+    def absorbing(self) -> np.ndarray:
+        """Mark the states in which it is certain that nothing can happen."""
 
     @abstractmethod
     def ends_path(self) -> np.ndarray:

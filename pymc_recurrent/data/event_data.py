@@ -7,7 +7,7 @@ from typing import Any, Self, Unpack
 import numpy as np
 import pandas as pd
 
-from pymc_recurrent.data import intervals, logs, state_logs
+from pymc_recurrent.data import intervals, logs, state_logs, summaries
 from pymc_recurrent.data.covariates import Covariates
 from pymc_recurrent.data.enrolment import Enrolment
 from pymc_recurrent.data.html import html_table
@@ -450,7 +450,49 @@ class EventData:
         """
         return to_frame(self)
 
-    def _summary(self) -> list[list[str]]:
+    def summary(self, by: str | None = None, targets: summaries.Targets = None) -> pd.DataFrame:
+        """Count the subjects, the events and the time at risk, and give the crude rates.
+
+        Parameters
+        ----------
+        by : str, optional
+            A column. If it changes within a subject, each row counts under the value it has.
+        targets : dict, optional
+            The state that an event leads to, for data with no states. See `aalen_johansen`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Columns ``subjects``, ``events``, ``time_at_risk`` and ``rate``, for each event. The
+            index also has any `by`, and the state if subjects are at risk in several.
+
+        Examples
+        --------
+        >>> pr.EventData.from_intervals(pr.load_data("cgd")).summary(by="treat")
+                         subjects  events  time_at_risk      rate
+        treat event...
+        0     infection        65      56       18524.0  0.003023
+        1     infection        63      20       18953.0  0.001055
+        """
+        return summaries.summary(self, by, targets)
+
+    def transitions(self, targets: summaries.Targets = None) -> pd.DataFrame:
+        """Count the events by the state that they leave, in rows, and the state that they enter.
+
+        Events that leave the state as it is are on the diagonal. An event that no row ever follows
+        has a column of its own, unless its name or `targets` says where it leads.
+
+        Examples
+        --------
+        >>> pr.EventData.from_intervals(pr.load_data("bosms3"), state="state").transitions()
+        target  well  bos  dead
+        source...
+        well       0  103    29
+        bos        0    0    68
+        """
+        return summaries.transitions(self, targets)
+
+    def _description(self) -> list[list[str]]:
         rows = self.rows
         counts = np.bincount(rows.event[rows.event != NO_EVENT], minlength=len(self.events))
         events = [f"{name} ({n:,})" for name, n in zip(self.events, counts, strict=True)]
@@ -466,7 +508,7 @@ class EventData:
         return [[name, text] for name, text in lines.items() if text]
 
     def __repr__(self) -> str:
-        return "EventData" + "".join(f"\n  {name}: {text}" for name, text in self._summary())
+        return "EventData" + "".join(f"\n  {name}: {text}" for name, text in self._description())
 
     def _repr_html_(self) -> str:
-        return html_table("EventData", self._summary())
+        return html_table("EventData", self._description())

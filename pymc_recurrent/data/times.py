@@ -148,6 +148,19 @@ def check_times(table: Table, times: np.ndarray, name: Any, needed: Any = True) 
     )
 
 
+def as_since(since: Any, times: np.ndarray) -> float:
+    """Read the time from which a curve runs, to be given at some `times`."""
+    if np.ndim(since):
+        raise TypeError("since is one time. Call this once for each.")
+    since = float(as_times(since, "since")[0])
+    if times.min() < since:
+        raise ValueError(
+            f"times are on the study's clock, so none can be before since={since:g}. For a time t "
+            f"after it, pass {since:g} + t."
+        )
+    return since
+
+
 def as_times(times: Any, name: str) -> np.ndarray:
     """Read one time or several, at which a result is wanted."""
     values = np.atleast_1d(np.asarray(times))

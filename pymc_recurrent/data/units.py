@@ -69,6 +69,13 @@ def required_length(unit: str | None) -> float:
     )
 
 
+def in_words(unit: str) -> tuple[str, str]:
+    """Write a unit out, for one and for several."""
+    length = length_of(unit)
+    names = [name for name, own in _NANOSECONDS.items() if own == length]
+    return (names[-2], names[-1]) if names else (unit, unit)
+
+
 def same_unit(one: str, other: str) -> bool:
     """Tell whether two names are of the same length of time, or are the same free label."""
 

@@ -19,6 +19,7 @@ from pymc_recurrent.data import EventData
 from pymc_recurrent.distribution.law import PathLaw
 from pymc_recurrent.distribution.simulate_op import simulated
 from pymc_recurrent.observation import observe
+from pymc_recurrent.priors import completed
 from pymc_recurrent.processes import Process
 from pymc_recurrent.processes.specification import specify
 
@@ -51,6 +52,8 @@ class RecurrentPath(Distribution):
     ----------
     name : str
     process : Process
+        Its formulas, and the parameters that it leaves out, become variables of the model now. A
+        second path of the same process and events shares them.
     observed : EventData, optional
     data : EventData, optional
         In place of `observed`: the windows of a path that is only to be simulated.
@@ -85,7 +88,9 @@ class RecurrentPath(Distribution):
         if windows is None or (observed is not None and data is not None):
             raise TypeError("Give either observed=, or data= for a path that is only simulated.")
         model = pm.modelcontext(None)
-        path = cls.dist(process, windows, max_events)
+        path = cls.dist(
+            completed(process, windows, name, observed is not None), windows, max_events
+        )
         law, value = path.owner.op.law, None
         if observed is not None:
             # Built now, so that impossible data fail on this line.
@@ -115,7 +120,7 @@ class RecurrentPath(Distribution):
         >>> windows = pr.EventData.from_times([], end=10)
         >>> path = pr.RecurrentPath.dist(pr.GapTime(pr.Weibull(2, 4)), data=windows)
         """
-        specification, values = specify(process, data)
+        specification, values = specify(completed(process, data, "path", False), data)
         observation = observe(specification, data, max_events)
         observation.check_design()
         model = pm.Model.get_context(error_if_none=False)

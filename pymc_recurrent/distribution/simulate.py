@@ -9,6 +9,7 @@ import pymc as pm
 from pymc_recurrent.data import EventData
 from pymc_recurrent.data.problems import listing
 from pymc_recurrent.observation import observe
+from pymc_recurrent.priors import completed_for_one_draw
 from pymc_recurrent.processes import Process
 from pymc_recurrent.processes.specification import specify
 from pymc_recurrent.simulation.first_reaction import CEILING
@@ -21,7 +22,7 @@ def simulate(process: Process, data: EventData, random_seed: Any = None) -> Even
     Parameters
     ----------
     process : Process
-        Any model variables in it are drawn once from their priors.
+        Any model variables in it are drawn once from their priors, as are defaults.
     data : EventData
         Its events are ignored, except that a record which ends in an absorbing state is simulated
         to its ``follow_up``. Without one, that end is inferred from the censored records, or the
@@ -43,7 +44,7 @@ def simulate(process: Process, data: EventData, random_seed: Any = None) -> Even
     >>> pr.simulate(pr.GapTime(pr.Weibull(2, 4)), windows, random_seed=1).subjects.tolist()
     ['A', 'B']
     """
-    specification, inputs = specify(process, data)
+    specification, inputs = specify(completed_for_one_draw(process, data), data)
     observation, rng = observe(specification, data), np.random.default_rng(random_seed)
     sampler = PathSampler(observation.windows)
     values = pm.draw([*inputs], random_seed=rng, mode="FAST_COMPILE") if inputs else []

@@ -13,23 +13,28 @@ from pytensor.tensor import TensorVariable
 from pymc_recurrent.data.names import as_names, find
 from pymc_recurrent.data.problems import suggestion
 from pymc_recurrent.frailty.numerical import Evidence, Joint, check_density, compiled
-from pymc_recurrent.graph.expressions import Expression, Parameterised, as_parameter, describe
+from pymc_recurrent.graph.blanks import BLANK_KINDS, parameters_of
+from pymc_recurrent.graph.expressions import Expression, Parameterised, describe
 from pymc_recurrent.graph.terms import ROW_KINDS, terms_in
 
 NOT_FRAIL = -1
+
+type Powers = Mapping[str, Expression | None] | str | Iterable[str] | None
 
 
 class Frailty(Parameterised):
     """A subject's multiplier u, which is integrated out. The base of all frailty laws.
 
-    Its parameters may use covariates that are constant within each subject.
+    Its parameters may use covariates that are constant within each subject. One that is left out
+    gets a default prior.
 
     Other Parameters
     ----------------
     events : str or list of str, optional
         The events whose hazards it multiplies. All by default.
-    power : dict, optional
-        Events whose hazards get u ** power, such as ``{"death": a}`` in a joint model.
+    power : dict, str or list of str, optional
+        Events whose hazards get u ** power, such as ``{"death": a}`` in a joint model. With names
+        alone, as in ``power="death"``, each power gets a default prior.
     population : {"entry", "origin"}
         Whom the law describes when subjects enter late: those who entered, or everyone at time 0.
         With ``"origin"``, a subject is known to have escaped, until entry, the events from which
@@ -45,24 +50,34 @@ class Frailty(Parameterised):
 
     def __init__(
         self,
-        spread: Expression,
+        spread: Expression | None = None,
         events: str | Iterable[str] | None = None,
-        power: Mapping[str, Expression] | None = None,
+        power: Powers = None,
         population: str = "entry",
     ) -> None:
         if population not in ("entry", "origin"):
             raise ValueError(f'population is "entry" or "origin", not {population!r}.')
         self.events = None if events is None else as_names(events)
         self.powered, self.population = as_names(power or ()), population
-        self.parameters = {"spread": as_parameter(spread, self.spread_name)}
-        for k, value in enumerate([1.0, *(power or {}).values()]):
-            self.parameters[f"power {k}"] = as_parameter(value, "power")
-        if changing := [t for t in terms_in(self.expressions()) if t.kind not in ROW_KINDS]:
+        powers = power.values() if isinstance(power, Mapping) else [None] * len(self.powered)
+        name = self.spread_name
+        self.parameters = {"spread": parameters_of(type(self), {name: spread})[name]}
+        for k, value in enumerate([1.0, *powers]):
+            self.parameters[f"power {k}"] = parameters_of(type(self), {"power": value})["power"]
+        self.check()
+        if not type(self).__module__.startswith(f"{__package__}."):
+            check_density(self._law)
+
+    def check(self) -> None:
+        """Refuse terms that change along a path.
+
+        :meta private:
+        """
+        fixed = ROW_KINDS | BLANK_KINDS
+        if changing := [t for t in terms_in(self.expressions()) if t.kind not in fixed]:
             raise ValueError(
                 f"A frailty is fixed for each subject, so it cannot use {changing[0]}."
             )
-        if not type(self).__module__.startswith(f"{__package__}."):
-            check_density(self._law)
 
     @staticmethod
     def scale(spread: Any) -> Any:

@@ -1,6 +1,6 @@
 """The gamma frailty."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from pytensor.tensor import TensorVariable
 from scipy.special import poch
 
 from pymc_recurrent.data.rows import ranks
-from pymc_recurrent.frailty.base import Frailty
+from pymc_recurrent.frailty.base import Frailty, Powers
 from pymc_recurrent.frailty.numerical import Evidence
 from pymc_recurrent.graph.expressions import Expression, log_of
 from pymc_recurrent.ops.special import log_gamma_density, logrel
@@ -20,7 +20,7 @@ class GammaFrailty(Frailty):
 
     Parameters
     ----------
-    variance : scalar expression
+    variance : scalar expression, optional
         It may be 0.
     events, power, population
         See `Frailty`.
@@ -35,9 +35,9 @@ class GammaFrailty(Frailty):
 
     def __init__(
         self,
-        variance: Expression,
+        variance: Expression | None = None,
         events: str | Iterable[str] | None = None,
-        power: Mapping[str, Expression] | None = None,
+        power: Powers = None,
         population: str = "entry",
     ) -> None:
         super().__init__(variance, events, power, population)

@@ -1,13 +1,13 @@
 """The log-normal frailty."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from pymc_recurrent.frailty.base import Frailty
+from pymc_recurrent.frailty.base import Frailty, Powers
 from pymc_recurrent.frailty.numerical import Evidence
 from pymc_recurrent.graph.expressions import Expression
 from pymc_recurrent.ops.special import HALF_LOG_2PI
@@ -18,7 +18,7 @@ class LogNormalFrailty(Frailty):
 
     Parameters
     ----------
-    sigma : scalar expression
+    sigma : scalar expression, optional
         The standard deviation of the log. It may be 0.
     events, power, population
         See `Frailty`.
@@ -33,9 +33,9 @@ class LogNormalFrailty(Frailty):
 
     def __init__(
         self,
-        sigma: Expression,
+        sigma: Expression | None = None,
         events: str | Iterable[str] | None = None,
-        power: Mapping[str, Expression] | None = None,
+        power: Powers = None,
         population: str = "entry",
     ) -> None:
         super().__init__(sigma, events, power, population)

@@ -33,7 +33,10 @@ def double_precision() -> Any:
 def as_parameter(value: Any, name: str, ndim: int = 0) -> TensorVariable:
     """Make a float64 expression for one subject at one moment, or say how to write one."""
     if isinstance(value, str):
-        raise TypeError(f"{name} is the text {value!r}. For a covariate, write pr.col({value!r}).")
+        raise TypeError(
+            f"{name} is the text {value!r}. For a covariate, write pr.col({value!r}). For effects "
+            f"with coefficients to learn, use pr.formula({value!r}) in an expression."
+        )
     if isinstance(value, bool):
         raise TypeError(f"{name} is {value}. To compare a term, write pt.eq(term, 1), not ==.")
     if isinstance(value, list | tuple) and any(isinstance(item, Variable) for item in value):
@@ -165,6 +168,13 @@ def substitute(outputs: Sequence[Variable], values: Mapping[Any, Variable]) -> l
             new = node.clone_with_new_inputs(inputs, strict=False)
             memo = dict(zip(node.outputs, new.outputs, strict=True)) | memo
     return [memo.get(output, output) for output in outputs]
+
+
+def summands(expression: Variable) -> list[Variable]:
+    """Take a sum apart, however it was bracketed."""
+    if not isinstance(scalar_op(expression), ps.Add):
+        return [expression]
+    return [part for x in expression.owner.inputs for part in summands(x)]
 
 
 def is_input(x: Variable) -> bool:

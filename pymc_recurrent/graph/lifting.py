@@ -150,7 +150,7 @@ def _is_learned(x: Variable) -> bool:
     return any(map(is_input, ancestors([x])))
 
 
-def unroll_products(expressions: Sequence[Variable]) -> list[Any]:
+def unroll_products(expressions: Sequence[Variable], most: float = MOST_UNROLLED) -> list[Any]:
     """Write each short ``cols @ beta`` as a sum, which fuses with its neighbours."""
     sums = {}
     for x in ancestors(expressions):
@@ -158,7 +158,7 @@ def unroll_products(expressions: Sequence[Variable]) -> list[Any]:
         if node and isinstance(getattr(node.op, "core_op", node.op), Dot):
             for names, beta in (node.inputs, node.inputs[::-1]):
                 term = term_of(unshuffled(names))
-                if term and term.kind == "cols" and len(term.label) <= MOST_UNROLLED:
+                if term and term.kind == "cols" and len(term.label) <= most:
                     beta = pt.specify_shape(
                         pt.squeeze(beta, int(beta is node.inputs[1])), len(term.label)
                     )

@@ -29,7 +29,7 @@ def model_levels(dim: str | None) -> tuple[Any, ...] | None:
 LABEL_REMEDY = (
     "A term is a number, so it cannot be compared with a label. Add a column of 0 and 1, as in "
     'df["is_d"] = df["x"] == "D", and read it with pr.col("is_d"). For one effect of each label, '
-    'write effects[pr.index("x")].'
+    'write pr.formula("x") or effects[pr.index("x")].'
 )
 COMPARE_BY_IDENTITY = {"numpy", "pymc", "pymc_recurrent", "pytensor", *sys.stdlib_module_names}
 """Packages that search lists of variables, and so need ``==`` to mean ``is``."""
@@ -93,10 +93,13 @@ class Term(Op):
 
     __props__ = ("kind", "label", "dim")
 
-    def __init__(self, kind: str, label: Any = None, dim: str | None = None) -> None:
+    def __init__(
+        self, kind: str, label: Any = None, dim: str | None = None, levels: tuple | None = None
+    ) -> None:
+        """An `index` counts among the labels of its `dim`. A factor's has `levels` instead."""
         self.kind, self.label, self.dim = kind, label, dim
         # Store the coordinate's labels now, so that the term keeps them outside the model context.
-        self.levels = model_levels(dim)
+        self.levels = levels or model_levels(dim)
 
     def make_node(self) -> Apply:
         dtype = "int64" if self.kind in ("index", "count") else "float64"
@@ -117,6 +120,8 @@ class Term(Op):
         return self.make_node().outputs[0]
 
     def __str__(self) -> str:
+        if self.kind == "default":
+            return "default"
         label = list(self.label) if self.kind == "cols" else self.label
         return f"pr.{self.kind}({'' if label is None else repr(label)})"
 

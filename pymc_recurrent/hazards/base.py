@@ -15,7 +15,8 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from pymc_recurrent.graph.arithmetic import real
-from pymc_recurrent.graph.expressions import Parameterised, as_parameter, describe, is_finite
+from pymc_recurrent.graph.blanks import parameters_of
+from pymc_recurrent.graph.expressions import Parameterised, describe, is_finite
 from pymc_recurrent.kernels.quadrature_rules import gauss_legendre
 from pymc_recurrent.ops.spell_sums import FusedFormula
 
@@ -142,6 +143,8 @@ class Hazard(Parameterised):
     A family must define `log_hazard` and `integral`, as expressions of ``self["parameter"]``.
     The other methods are optional, and add speed or precision.
 
+    In the built-in families, a parameter that is left out gets a default prior.
+
     Examples
     --------
     >>> isinstance(pr.Weibull(2, 4), pr.Hazard)
@@ -174,9 +177,8 @@ class Hazard(Parameterised):
         self.parameters = parameters
 
     def _read(self, ndim: int = 0, **arguments: Any) -> list[TensorVariable]:
-        """Check the user's arguments, and remember them for the repr."""
-        name = type(self).__name__
-        values = {k: as_parameter(v, f"{name}'s {k}", ndim) for k, v in arguments.items()}
+        """Check the user's arguments, and remember them for the repr. None gives a blank."""
+        name, values = type(self).__name__, parameters_of(type(self), arguments, ndim)
         self._spelling = f"{name}({', '.join(f'{k}={describe(v)}' for k, v in values.items())})"
         return list(values.values())
 

@@ -1,5 +1,7 @@
 """Hazards that are a weighted sum of fixed piecewise polynomials."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
@@ -8,6 +10,8 @@ from pymc_recurrent.graph.expressions import log_of
 from pymc_recurrent.hazards.base import Groups, Hazard, Span
 from pymc_recurrent.kernels.quadrature_rules import gauss_legendre
 from pymc_recurrent.ops.special import horner
+
+type Ages = Sequence[float] | np.ndarray
 
 # An age is a difference of times, so one meant to be on a break can round to just past it.
 ON_BREAK = 1 + 1e-12
@@ -26,8 +30,16 @@ class BasisHazard(Hazard):
 
     non_negative = ("weights",)
     regular_at_zero = True
+    degree = 0
+    ages: np.ndarray | None = None
+    """Its knots or breaks, as the user gives them. None until the data place them."""
+    ages_name: str | None = None
+    """The constant of the model that records them, if the data placed them."""
 
     def __init__(self, weights: TensorVariable, kinks: np.ndarray, basis: np.ndarray) -> None:
+        if not weights.ndim:  # A blank. `placed` will make the hazard that is evaluated.
+            super().__init__(weights=weights)
+            return
         size, given = basis.shape[-1], weights.type.shape[0]
         if given not in (None, size):
             raise ValueError(f"{type(self).__name__} needs {size} values here, but has {given}.")
@@ -35,6 +47,13 @@ class BasisHazard(Hazard):
         self._basis, self.breaks = basis, tuple(kinks.tolist())
         self._left, self._right = np.append(0.0, kinks), np.append(kinks, np.inf)
         self._rule = list(zip(*gauss_legendre((len(basis) + 1) // 2), strict=True))
+
+    def placed(self, weights: TensorVariable, ages: np.ndarray) -> "BasisHazard":
+        """Give a hazard of the same kind, with other weights and `ages`.
+
+        :meta private:
+        """
+        raise NotImplementedError
 
     def _height(self, offset: TensorVariable) -> TensorVariable:
         """Evaluate each piece's polynomial at its own offset."""

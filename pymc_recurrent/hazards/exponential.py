@@ -13,7 +13,8 @@ from pymc_recurrent.hazards.base import Groups, Hazard, Span
 class Exponential(Hazard):
     """A hazard that does not depend on age.
 
-    Give one of the two parameters, by keyword: libraries disagree on which comes first.
+    Give one of the two parameters, by keyword: libraries disagree on which comes first. With
+    neither, the rate gets a default prior.
 
     Parameters
     ----------
@@ -32,8 +33,8 @@ class Exponential(Hazard):
     ageless = regular_at_zero = True
 
     def __init__(self, *, rate: Expression | None = None, scale: Expression | None = None) -> None:
-        if (rate is None) == (scale is None):
-            raise TypeError("Exponential takes exactly one of rate= and scale= (the mean time).")
+        if rate is not None and scale is not None:
+            raise TypeError("Exponential takes rate= or scale= (the mean time), not both.")
         if scale is None:
             super().__init__(rate=self._read(rate=rate)[0])
         else:

@@ -74,6 +74,8 @@ def as_hazard(hazard: Any) -> Hazard:
     """Return a hazard as it is, and turn ``pm.Family.dist(...)`` into one."""
     if isinstance(hazard, Hazard):
         return hazard
+    if isinstance(hazard, type) and issubclass(hazard, Hazard):
+        raise TypeError(f"Call the family to make a hazard, as in pr.{hazard.__name__}().")
     if not isinstance(hazard, Variable) or not is_random(hazard) or hazard.name is not None:
         raise TypeError(
             f"Expected a hazard such as pr.Weibull(shape, scale) or pm.Weibull.dist(alpha, beta), "

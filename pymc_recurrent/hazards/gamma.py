@@ -17,9 +17,9 @@ class Gamma(Hazard):
 
     Parameters
     ----------
-    shape : scalar expression
+    shape : scalar expression, optional
         Above 1 the hazard rises to `rate`, and below 1 it falls to it.
-    rate : scalar expression
+    rate : scalar expression, optional
 
     Examples
     --------
@@ -29,7 +29,7 @@ class Gamma(Hazard):
 
     positive = ("shape",)
 
-    def __init__(self, shape: Expression, rate: Expression) -> None:
+    def __init__(self, shape: Expression | None = None, rate: Expression | None = None) -> None:
         shape, rate = self._read(shape=shape, rate=rate)
         super().__init__(shape=shape, log_rate=log_of(rate))
 

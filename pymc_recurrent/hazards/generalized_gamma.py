@@ -34,9 +34,9 @@ class GeneralizedGamma(Hazard):
 
     Parameters
     ----------
-    mu, sigma : scalar expression
+    mu, sigma : scalar expression, optional
         The location and scale of log time.
-    q : scalar expression
+    q : scalar expression, optional
         0 gives the log-normal, 1 the Weibull, and sigma the gamma. It may be negative.
 
     Examples
@@ -47,7 +47,12 @@ class GeneralizedGamma(Hazard):
 
     positive = ("sigma",)
 
-    def __init__(self, mu: Expression, sigma: Expression, q: Expression) -> None:
+    def __init__(
+        self,
+        mu: Expression | None = None,
+        sigma: Expression | None = None,
+        q: Expression | None = None,
+    ) -> None:
         mu, sigma, q = self._read(mu=mu, sigma=sigma, q=q)
         super().__init__(mu=mu, sigma=sigma, q=q)
 

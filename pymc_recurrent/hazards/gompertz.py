@@ -27,9 +27,9 @@ class Gompertz(Hazard):
 
     Parameters
     ----------
-    shape : scalar expression
+    shape : scalar expression, optional
         If it is negative the total hazard is finite, and some subjects never have the event.
-    rate : scalar expression
+    rate : scalar expression, optional
         The hazard at age 0.
 
     Examples
@@ -40,7 +40,7 @@ class Gompertz(Hazard):
 
     regular_at_zero = uses_kernel = True
 
-    def __init__(self, shape: Expression, rate: Expression) -> None:
+    def __init__(self, shape: Expression | None = None, rate: Expression | None = None) -> None:
         shape, rate = self._read(shape=shape, rate=rate)
         super().__init__(shape=shape, log_rate=log_of(rate))
 

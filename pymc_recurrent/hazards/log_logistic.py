@@ -15,9 +15,9 @@ class LogLogistic(LogScaleHazard):
 
     Parameters
     ----------
-    shape : scalar expression
+    shape : scalar expression, optional
         Above 1 the hazard rises and then falls.
-    scale : scalar expression
+    scale : scalar expression, optional
         The median.
 
     Examples
@@ -26,7 +26,7 @@ class LogLogistic(LogScaleHazard):
     LogLogistic(shape=3, scale=20)
     """
 
-    def __init__(self, shape: Expression, scale: Expression) -> None:
+    def __init__(self, shape: Expression | None = None, scale: Expression | None = None) -> None:
         shape, scale = self._read(shape=shape, scale=scale)
         super().__init__(shape=shape, log_scale=log_of(scale))
 

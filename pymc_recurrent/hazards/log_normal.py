@@ -17,7 +17,7 @@ class LogNormal(LogScaleHazard):
 
     Parameters
     ----------
-    mu, sigma : scalar expression
+    mu, sigma : scalar expression, optional
         The mean and standard deviation of log time.
 
     Examples
@@ -26,7 +26,7 @@ class LogNormal(LogScaleHazard):
     LogNormal(mu=4.9, sigma=1.7)
     """
 
-    def __init__(self, mu: Expression, sigma: Expression) -> None:
+    def __init__(self, mu: Expression | None = None, sigma: Expression | None = None) -> None:
         mu, sigma = self._read(mu=mu, sigma=sigma)
         super().__init__(shape=pt.reciprocal(sigma), log_scale=mu)
 

@@ -1,9 +1,9 @@
 """The M-spline hazard, and helpers for its knots and its prior."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
+from pytensor.tensor import TensorVariable
 from scipy.interpolate import BSpline
 
 from pymc_recurrent.data import DataError, EventData
@@ -11,10 +11,10 @@ from pymc_recurrent.data.cells import name_key
 from pymc_recurrent.data.problems import suggestion
 from pymc_recurrent.data.rows import NO_EVENT, changes
 from pymc_recurrent.graph.expressions import Expression
-from pymc_recurrent.hazards.basis import BasisHazard, increasing
+from pymc_recurrent.hazards.basis import Ages, BasisHazard, increasing
 
 
-def _padded(knots: Sequence[float], degree: int) -> np.ndarray:
+def _padded(knots: Ages, degree: int) -> np.ndarray:
     ages = increasing(knots, "knots")
     if len(ages) < 2:
         raise ValueError("knots must hold at least the two boundary knots.")
@@ -28,21 +28,29 @@ class Spline(BasisHazard):
 
     Parameters
     ----------
-    weights : vector expression
-        ``len(knots) + degree - 1`` values, none negative.
-    knots : sequence of float
-        Increasing ages, with both boundaries. `spline_knots` places them.
+    weights : vector expression, optional
+        ``len(knots) + degree - 1`` values, none negative. By default they get a smoothing prior.
+    knots : sequence of float, optional
+        Increasing ages, with both boundaries. By default they are at quantiles of the clock's ages
+        at its events. For weights of your own, `spline_knots` places them.
     degree : int
 
     Examples
     --------
+    >>> hazard = pr.Spline()
     >>> knots = [0, 100, 200, 400]
     >>> hazard = pr.Spline(0.003 * pr.flat_weights(knots), knots)
     """
 
-    def __init__(self, weights: Expression, knots: Sequence[float], degree: int = 3) -> None:
-        areas, ages = flat_weights(knots, degree), increasing(knots, "knots")
-        splines = BSpline(_padded(knots, degree), np.diag(1 / areas), degree)
+    def __init__(
+        self, weights: Expression | None = None, knots: Ages | None = None, degree: int = 3
+    ) -> None:
+        if knots is None and weights is not None:
+            raise TypeError("Spline needs the knots that go with these weights. See spline_knots.")
+        ages = increasing([0, 1] if knots is None else knots, "knots")
+        self.ages, self.degree = None if knots is None else ages, degree
+        areas = flat_weights(ages, degree)
+        splines = BSpline(_padded(ages, degree), np.diag(1 / areas), degree)
         basis = np.zeros((degree + 1, len(ages) + 1, len(areas)))
         for power in range(degree + 1):
             basis[power, 1:-1] = splines(ages[:-1], nu=power) / math.factorial(power)
@@ -50,8 +58,11 @@ class Spline(BasisHazard):
         first = int(ages[0] == 0)
         super().__init__(self._read(ndim=1, weights=weights)[0], ages[first:], basis[:, first:])
 
+    def placed(self, weights: TensorVariable, ages: np.ndarray) -> "Spline":
+        return Spline(weights, ages, self.degree)
 
-def flat_weights(knots: Sequence[float], degree: int = 3) -> np.ndarray:
+
+def flat_weights(knots: Ages, degree: int = 3) -> np.ndarray:
     """Give the `Spline` weights of a constant hazard of 1, on which to centre a prior.
 
     Parameters

@@ -16,9 +16,9 @@ class Weibull(LogScaleHazard):
 
     Parameters
     ----------
-    shape : scalar expression
+    shape : scalar expression, optional
         Above 1 the hazard rises with age, and below 1 it falls.
-    scale : scalar expression
+    scale : scalar expression, optional
 
     Examples
     --------
@@ -28,7 +28,7 @@ class Weibull(LogScaleHazard):
 
     fuses_aged_spells: ClassVar[bool] = True
 
-    def __init__(self, shape: Expression, scale: Expression) -> None:
+    def __init__(self, shape: Expression | None = None, scale: Expression | None = None) -> None:
         shape, scale = self._read(shape=shape, scale=scale)
         super().__init__(shape=shape, log_scale=log_of(scale))
 

@@ -14,6 +14,7 @@ from pymc_recurrent.data.rows import NO_EVENT
 from pymc_recurrent.graph.expressions import UNCOMPILED, double_precision, is_input
 from pymc_recurrent.graph.terms import Term
 from pymc_recurrent.likelihood.lifted_memory import LiftedMemory
+from pymc_recurrent.priors import outlined
 from pymc_recurrent.processes import Process
 from pymc_recurrent.processes.specification import specify
 from pymc_recurrent.replay.history import History
@@ -75,7 +76,7 @@ def spells(process: Process, data: EventData) -> pd.DataFrame:
     1        0  event    2.0   5.0     0.0      3.0   True
     2        0  event    5.0   6.0     0.0      1.0  False
     """
-    specification = specify(process, data)[0]
+    specification = specify(outlined(process, data), data)[0]
     structure, frames = replace(specification.structure, true_ages=True), []
     replay = Replay(specification.with_structure(structure), data)
     for clock, own in zip(structure.clocks, replay.spells, strict=True):

@@ -13,10 +13,10 @@ from pytensor.graph import ancestors
 from pytensor.tensor import TensorVariable
 
 from pymc_recurrent.graph.arithmetic import real
+from pymc_recurrent.graph.blanks import BLANK_KINDS, parameters_of
 from pymc_recurrent.graph.expressions import (
     Expression,
     Parameterised,
-    as_parameter,
     describe,
     double_precision,
 )
@@ -67,9 +67,8 @@ class Memory(Parameterised):
     )
     """The problem, its description and its remedy, where the data do not give the value."""
 
-    def __init__(self, **parameters: Expression) -> None:
-        name = type(self).__name__
-        self.parameters = {k: as_parameter(x, f"{name}'s {k}") for k, x in parameters.items()}
+    def __init__(self, **parameters: Expression | None) -> None:
+        self.parameters = parameters_of(type(self), parameters)
 
     def __repr__(self) -> str:
         parts = (f"{name}={describe(value)}" for name, value in self.parameters.items())
@@ -138,7 +137,9 @@ class Memory(Parameterised):
         fixed = [start, at_entry, *((kept, added) if self.keeps_time else ())]
         for formula in (x for x in fixed if x is not None):
             if changing := [
-                t for t in terms_in([formula]) if t.kind not in {*ROW_KINDS, "elapsed"}
+                t
+                for t in terms_in([formula])
+                if t.kind not in {*ROW_KINDS, *BLANK_KINDS, "elapsed"}
             ]:
                 raise ValueError(
                     f"{self.names_in(formula)} must stay constant for each subject, so it cannot "

@@ -22,9 +22,9 @@ class Excitation(Hazard, Memory):
 
     Parameters
     ----------
-    jump : scalar expression
+    jump : scalar expression, optional
         Its current value applies to all earlier events.
-    decay : scalar expression
+    decay : scalar expression, optional
         It may differ between subjects, but must be constant within each.
     by : str, optional
         The exciting event. By default, the clock's own.
@@ -49,8 +49,8 @@ class Excitation(Hazard, Memory):
 
     def __init__(
         self,
-        jump: Expression,
-        decay: Expression,
+        jump: Expression | None = None,
+        decay: Expression | None = None,
         by: str | None = None,
         at_entry: Expression | None = None,
     ) -> None:

@@ -14,9 +14,9 @@ class VirtualAge(Memory):
 
     Parameters
     ----------
-    q : scalar expression
+    q : scalar expression, optional
         How much age a repair leaves: 0 is as good as new, 1 as bad as old, and above 1 worse.
-        It is evaluated just before the event.
+        It is evaluated just before the event. By default it is learned, between 0 and 1.
     kind : {1, 2}
         An event makes V into V + q x (kind 1) or q (V + x) (kind 2).
     at_entry : scalar expression, optional
@@ -34,7 +34,9 @@ class VirtualAge(Memory):
         "Give it as VirtualAge(..., at_entry=), which takes a number, a column or a variable.",
     )
 
-    def __init__(self, q: Expression, kind: int = 1, at_entry: Expression | None = None) -> None:
+    def __init__(
+        self, q: Expression | None = None, kind: int = 1, at_entry: Expression | None = None
+    ) -> None:
         if kind not in (1, 2):
             raise ValueError(f"kind is 1 or 2, not {kind!r}.")
         super().__init__(q=q, **({} if at_entry is None else {"at_entry": at_entry}))

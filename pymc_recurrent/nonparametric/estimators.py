@@ -9,13 +9,15 @@ import numpy as np
 import xarray as xr
 
 from pymc_recurrent.data import EventData
-from pymc_recurrent.data.rows import NO_EVENT, Rows, changes
-from pymc_recurrent.data.times import as_times
-from pymc_recurrent.nonparametric.moves import (
+from pymc_recurrent.data.moves import (
+    Moves,
     moves_of,
     refuse_events_after_the_end,
     refuse_unknown_targets,
 )
+from pymc_recurrent.data.rows import NO_EVENT, Rows, changes
+from pymc_recurrent.data.times import as_since, as_times
+from pymc_recurrent.nonparametric.landmarks import Landmark, landmark
 
 
 class _RiskSet:
@@ -51,18 +53,33 @@ def _by_group(
     by: str | None,
     labels: dict[str, Any],
     estimator: Callable,
+    start: Landmark,
 ) -> xr.Dataset:
-    times, (group, groups) = as_times(times, "times"), data.groups(by)
-    coords = ({by: groups} if by else {}) | labels | {"time": times}
-    results = np.array(
-        [estimator(rows[group[rows.subject] == k], times) for k in range(len(groups))]
-    )
-    shape = [len(values) for values in coords.values()]
+    """Run an estimator in each group, and count those at risk: in each state, if it has states."""
+    times, (group, groups), rows = as_times(times, "times"), data.groups(by), start.cut(rows)
+    grouping = {by: groups} if by else {}
+    coords, ((dim, names),) = grouping | labels | {"time": times}, labels.items()
+    results, at_risk = np.full((2, len(groups), len(names), len(times)), np.nan), []
+    for k in range(len(groups)):
+        if len(own := rows[group[rows.subject] == k]):
+            results[:, k] = estimator(own, times)
+        parts = [own[own.state == j] for j in range(len(names))] if dim == "state" else [own]
+        at_risk.append([start.at_risk(part, times) for part in parts])
+
+    def labelled(values: Any, dims: list[str]) -> tuple[list[str], np.ndarray]:
+        return dims, np.reshape(values, [len(coords[name]) for name in dims])
+
     variables = {
-        name: (list(coords), results[:, i].reshape(shape))
-        for i, name in enumerate(["estimate", "se"])
+        "estimate": labelled(results[0], list(coords)),
+        "se": labelled(results[1], list(coords)),
+        "at_risk": labelled(at_risk, list(coords) if dim == "state" else [*grouping, "time"]),
     }
     return xr.Dataset(variables, {dim: np.asarray(values) for dim, values in coords.items()})
+
+
+def _landmark(moves: Moves, times: Any, since: Any, state: Any) -> Landmark:
+    rows = replace(moves.data.rows, state=moves.source)[~moves.over]
+    return landmark(rows, moves.states, as_since(since, as_times(times, "times")), state)
 
 
 def nelson_aalen(
@@ -70,6 +87,9 @@ def nelson_aalen(
     times: Any,
     by: str | None = None,
     targets: Mapping[str, str | None] | None = None,
+    *,
+    since: float = 0,
+    state: str | None = None,
 ) -> xr.Dataset:
     """Estimate the mean count of each event by each time, with Lawless and Nadeau's error.
 
@@ -84,12 +104,14 @@ def nelson_aalen(
         nothing more happens ends a path. Without `targets`, such an event censors the others, so
         the estimate describes subjects who survive. With it, the estimate is Ghosh and Lin's
         marginal mean, which is what `mean_cumulative` gives.
+    since, state
+        A landmark, as in `aalen_johansen`. Events count from it.
 
     Returns
     -------
     Dataset
         ``estimate`` and ``se``, by any `by`, ``event`` and ``time``. Both stay constant after the
-        last event.
+        last event. ``at_risk`` is the number of subjects at risk, by any `by` and ``time``.
 
     Examples
     --------
@@ -98,14 +120,21 @@ def nelson_aalen(
     array([[0.463, 1.014]])
     """
     moves = moves_of(data, targets or {})
-    final = moves.absorbing & moves.named
     refuse_events_after_the_end(moves, one_must_end=True)
-    over = final | (moves.absorbing & ~moves.has(~moves.planned))
-    return mean_counts(data, np.append(final, False)[moves.target], over[moves.source], times, by)
+    ending, start = (
+        np.append(moves.final, False)[moves.target],
+        _landmark(moves, times, since, state),
+    )
+    return mean_counts(data, ending, moves.over, times, by, start)
 
 
 def mean_counts(
-    data: EventData, ending: np.ndarray, over: np.ndarray, times: Any, by: str | None
+    data: EventData,
+    ending: np.ndarray,
+    over: np.ndarray,
+    times: Any,
+    by: str | None,
+    start: Landmark,
 ) -> xr.Dataset:
     """Compute `nelson_aalen`, given the rows that end a path and those that come after its end."""
     # The column of states carries the first of those marks.
@@ -126,7 +155,7 @@ def mean_counts(
             result[:, event, k] = steps.sum(), np.linalg.norm(influence)
         return result
 
-    return _by_group(data, rows, times, by, {"event": data.events}, estimator)
+    return _by_group(data, rows, times, by, {"event": data.events}, estimator, start)
 
 
 @numba.njit(cache=True)
@@ -146,6 +175,9 @@ def aalen_johansen(
     times: Any,
     by: str | None = None,
     targets: Mapping[str, str | None] | None = None,
+    *,
+    since: float = 0,
+    state: str | None = None,
 ) -> xr.Dataset:
     """Estimate the probability of each state, with the infinitesimal jackknife's standard error.
 
@@ -161,22 +193,31 @@ def aalen_johansen(
         The state that an event leads to, such as ``{"death": "dead"}``, or None if the subject
         stays. With a column of states, it is needed only where no row ever follows the event, and
         its name is not ``"<source>_<target>"``. Without one, subjects start in ``"at risk"``.
+    since : float
+        A landmark. Only the subjects at risk just after this time are followed, so the estimate
+        holds whether or not the process is Markov. `times` stay on the study's clock.
+    state : str, optional
+        Follow only those who are in this state then, which estimates a row of P(since, time).
 
     Returns
     -------
     Dataset
-        ``estimate`` and ``se``, by any `by`, ``state`` and ``time``.
+        ``estimate`` and ``se``, by any `by`, ``state`` and ``time``, and ``at_risk``: the number of
+        subjects at risk in that state. A group with no subject at the landmark gets NaN.
 
     Examples
     --------
     >>> lungs = pr.EventData.from_intervals(pr.load_data("bosms3"), state="state")
     >>> pr.aalen_johansen(lungs, 5)["estimate"].sel(state="dead").values.round(3)
     array([0.433])
+    >>> pr.aalen_johansen(lungs, 5, since=2, state="bos")["at_risk"].sel(state="bos").values
+    array([13])
     """
     moves = moves_of(data, targets or {})
     refuse_unknown_targets(moves)
     refuse_events_after_the_end(moves, one_must_end=False)
-    return occupancy(data, moves.states, moves.source, moves.target, times, by)
+    start = _landmark(moves, times, since, state)
+    return occupancy(data, moves.states, moves.source, moves.target, moves.over, times, by, start)
 
 
 def occupancy(
@@ -184,13 +225,15 @@ def occupancy(
     states: Sequence[str],
     source: np.ndarray,
     target: np.ndarray,
+    over: np.ndarray,
     times: Any,
     by: str | None,
+    start: Landmark,
 ) -> xr.Dataset:
-    """Compute `aalen_johansen`, given the state during each row and the state after it."""
+    """Compute `aalen_johansen`, given each row's state, the next, and whether it is `over`."""
     # Each event is replaced by the state that it leads to.
     rows = replace(data.rows, state=source, event=np.where(target == source, NO_EVENT, target))
-    n, size = len(data.subjects), len(states)
+    rows, n, size = rows[~over | changes(rows.subject)], len(data.subjects), len(states)
 
     def estimator(rows: Rows, times: np.ndarray) -> np.ndarray:
         moments = np.unique(rows.stop[rows.event != NO_EVENT])
@@ -224,4 +267,4 @@ def occupancy(
             result[:, :, t] = before[last], np.linalg.norm(influence, axis=0)
         return result
 
-    return _by_group(data, rows, times, by, {"state": states}, estimator)
+    return _by_group(data, rows, times, by, {"state": states}, estimator, start)

@@ -3,6 +3,8 @@
 from pymc_recurrent.plots.curves import plot_hazard, plot_mean_cumulative, plot_state_occupancy
 from pymc_recurrent.plots.events import plot_events
 from pymc_recurrent.plots.forecast import plot_forecast
+from pymc_recurrent.plots.ppc import plot_ppc
+from pymc_recurrent.plots.ratios import plot_ratios
 from pymc_recurrent.plots.residuals import plot_residuals
 
 __all__ = [
@@ -10,6 +12,8 @@ __all__ = [
     "plot_forecast",
     "plot_hazard",
     "plot_mean_cumulative",
+    "plot_ppc",
+    "plot_ratios",
     "plot_residuals",
     "plot_state_occupancy",
 ]

@@ -1,7 +1,7 @@
 """Panels and coloured series on a `PlotCollection`, with users' labels kept as plain text."""
 
 import html
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import Any
 
@@ -16,7 +16,10 @@ from pymc_recurrent.posterior.fit import FitOptions
 DRAWS = 400
 """Enough for a band, and used unless ``draws=`` is given."""
 MOST_SERIES, MOST_EVENTS = 10, 6
-GREY = "#808080"
+GREY, PALE = "#808080", "#d0d0d0"
+
+type Key = list[tuple[str, dict[str, Any]]]
+"""The entries of a legend: each label, and the style of its line."""
 
 
 def with_draws(options: FitOptions) -> FitOptions:
@@ -44,11 +47,6 @@ def series_of(data: EventData, by: str | None) -> tuple[np.ndarray, np.ndarray]:
             "Group by a coarser column, or pass a few subjects as data=."
         )
     return group, labels
-
-
-def with_unit(name: str, data: EventData) -> str:
-    """Label a time axis."""
-    return f"{name} ({data.axis.unit})" if data.axis.unit else name
 
 
 class Canvas:
@@ -81,15 +79,15 @@ class Canvas:
         self.draw = import_module(f"arviz_plots.backend.{self._backend}")
         columns = 2 if len(titles) == 4 else min(columns, len(titles))
         rows = -(-len(titles) // columns)
-        size = np.array([3.2 + 3.6 * columns, 0.6 + height * rows])
+        size = np.array([3.6 + 3.8 * columns, 0.6 + height * rows])
         figure: dict[str, Any] = {
             "figsize": tuple(round(90 * x) for x in size),
             "figsize_units": "dots",
         }
         if self._backend == "matplotlib":
             figure = {"figsize": tuple(size), "figsize_units": "inches", "layout": "constrained"}
-        self._series = [self.plain(label) for label in series]
-        coords = {"panel": np.arange(len(titles)), "series": self._series}
+        self._series = list(map(str, series))
+        coords = {"panel": np.arange(len(titles)), "series": np.arange(len(series))}
         self.collection = PlotCollection.wrap(
             xr.Dataset({"plot": (list(coords), np.zeros((len(titles), len(series))))}, coords),
             cols=["panel"],
@@ -113,9 +111,10 @@ class Canvas:
 
     def color(self, series: int) -> Any:
         """Give a series' colour in the current style."""
-        return self.collection.get_aes_kwargs(["color"], "plot", {"series": self._series[series]})[
-            "color"
-        ]
+        return self.collection.get_aes_kwargs(["color"], "plot", {"series": series})["color"]
+
+    def _observed_color(self, series: int) -> Any:
+        return self.color(series) if len(self._series) > 1 else "B1"
 
     def interval(self, draws: np.ndarray) -> np.ndarray:
         """Give the lower end, the median and the upper end over the first axis. NaN marks inf."""
@@ -128,15 +127,46 @@ class Canvas:
         )
         return np.where(np.isfinite(ends), ends, np.nan)
 
-    def band(self, panel: int, series: int, x: np.ndarray, draws: np.ndarray) -> None:
-        """Draw the median of some curves in an equal-tailed interval."""
+    def band(
+        self, panel: int, series: int, x: np.ndarray, draws: np.ndarray, dashed: bool = False
+    ) -> float:
+        """Draw the median of some curves in an equal-tailed interval, and give its greatest height.
+
+        The median is `dashed` where it must be told from observed steps.
+        """
         (low, middle, high), color = self.interval(draws), self.color(series)
         self.draw.fill_between_y(x, low, high, self[panel], color=color, alpha=0.25)
-        self.draw.line(x, middle, self[panel], color=color)
+        self.draw.line(x, middle, self[panel], color=color, linestyle="C1" if dashed else "C0")
+        return np.nan_to_num([middle, high]).max(initial=0)
 
-    def steps(self, panel: int, x: np.ndarray, y: np.ndarray, color: Any) -> None:
-        """Draw a right-continuous step function."""
+    def steps(self, panel: int, series: int, x: np.ndarray, y: np.ndarray) -> None:
+        """Draw what was observed, as a right-continuous step function."""
+        color = self._observed_color(series)
         self.draw.step(x, y, self[panel], step_mode="after", color=color, width=1.2)
+
+    def bars(self, panel: int, series: int, x: np.ndarray, draws: np.ndarray, seen: Any) -> None:
+        """Draw an interval at each of some places, with what was `seen` there as a solid line."""
+        (low, middle, high), color = self.interval(draws), self.color(series)
+        half = 0.27 / len(self._series)
+        for k, at in enumerate(x):
+            ends = np.array([at - half, at + half]), np.full(2, low[k]), np.full(2, high[k])
+            self.draw.fill_between_y(*ends, self[panel], color=color, alpha=0.25)
+        self.segments(panel, x - half, x + half, middle, color=color, linestyle="C2")
+        self.segments(panel, x - half, x + half, seen, color=self._observed_color(series), width=2)
+
+    def marks(self, panel: int, series: int, x: Any, y: Any, marker: str, area: float) -> None:
+        """Draw markers, over all that was drawn before."""
+        size = 1.5 * np.sqrt(area) if self._backend == "bokeh" else area
+        self.draw.scatter(x, y, self[panel], color=self.color(series), marker=marker, size=size)
+
+    def log_axis(self, panel: int) -> Callable[[Any], Any]:
+        """Make the horizontal axis logarithmic, and give the function from a log to its place."""
+        # ArviZ cannot rescale an axis on the other back ends, so there the logs are drawn.
+        if self._backend != "matplotlib":
+            return lambda log: log
+        self.draw.xscale(self[panel], "log")
+        self[panel].minorticks_off()
+        return np.exp
 
     def segments(self, panel: int, left: Any, right: Any, y: Any, **style: Any) -> None:
         """Draw horizontal segments, as one line with breaks."""
@@ -146,17 +176,39 @@ class Canvas:
         )
         self.draw.line(x, y, self[panel], **style)
 
-    def name_rows(self, panel: int, y: np.ndarray, labels: Sequence[Any]) -> None:
+    def name_rows(self, panel: int, y: np.ndarray, labels: Any, **style: Any) -> None:
         """Put labels on the vertical axis."""
-        self.draw.yticks(y, [self.plain(label) for label in labels], self[panel])
+        self.draw.yticks(y, [self.plain(label) for label in labels], self[panel], **style)
 
     def label(self, panel: int, x: str, y: str) -> None:
         """Name a panel's axes."""
         self.draw.xlabel(self.plain(x), self[panel])
         self.draw.ylabel(self.plain(y), self[panel])
 
-    def finish(self, legend: str | None) -> Any:
-        """Add a legend with this title, if there is one, and give the collection."""
-        if legend is not None:
-            self.collection.add_legend("series", title=self.plain(legend))
+    def series_key(self, markers: Sequence[str] = ()) -> Key:
+        """List the series, of which the first were drawn with `markers`."""
+        key: Key = [(name, {"color": self.color(k)}) for k, name in enumerate(self._series)]
+        # Only Matplotlib's legends take markers.
+        for (_, style), marker in zip(
+            key, markers if self._backend == "matplotlib" else (), strict=False
+        ):
+            style.update(marker=marker, linestyle="none")
+        return key
+
+    def key(self, fitted: str = "Fitted", observed: bool = False) -> Key:
+        """List any groups, and say what the bands are, and the steps if some are `observed`."""
+        several = len(self._series) > 1
+        color = GREY if several else self.color(0)
+        return [
+            *(self.series_key() if several else []),
+            *([("Observed", {"color": GREY if several else "B1", "width": 1.2})] * observed),
+            (f"{fitted}, median", {"color": color, "linestyle": "C1" if observed else "C0"}),
+            (f"{100 * self.probability:g}% interval", {"color": PALE, "width": 8}),
+        ]
+
+    def finish(self, key: Key | None = None) -> Any:
+        """Add any legend, and give the collection."""
+        if key:
+            labels, styles = [self.plain(label) for label, _ in key], [style for _, style in key]
+            self.draw.legend(self.collection, styles, labels, update_visuals=False)
         return self.collection

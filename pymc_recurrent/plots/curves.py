@@ -1,6 +1,7 @@
 """Fitted curves as bands, over the nonparametric estimate of the same quantity."""
 
-from typing import Any, Unpack
+from functools import partial
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 import xarray as xr
@@ -8,12 +9,21 @@ import xarray as xr
 from pymc_recurrent.data.rows import NO_EVENT
 from pymc_recurrent.data.times import as_times
 from pymc_recurrent.nonparametric.estimators import mean_counts, occupancy
+from pymc_recurrent.nonparametric.landmarks import Landmark
 from pymc_recurrent.plots.canvas import (
     MOST_EVENTS,
     Canvas,
     chosen_events,
     series_of,
     with_draws,
+)
+from pymc_recurrent.plots.risk_table import draw_at_risk, room_for
+from pymc_recurrent.plots.wording import (
+    clock_time,
+    clock_title,
+    event_title,
+    group_names,
+    per_unit,
     with_unit,
 )
 from pymc_recurrent.posterior.curves import curve
@@ -37,9 +47,11 @@ def _estimate(
     )
     final = np.setdiff1d(rows.event[ended], np.append(rows.event[~ended], NO_EVENT))
     if counts:
-        estimate = mean_counts(data, np.isin(rows.event, final), walk.over, times, by)
+        estimate = mean_counts(data, np.isin(rows.event, final), walk.over, times, by, Landmark())
     else:
-        estimate = occupancy(data, structure.states, walk.state, after, times, by)
+        estimate = occupancy(
+            data, structure.states, walk.state, after, walk.over, times, by, Landmark()
+        )
     return estimate, np.isin(np.arange(len(structure.events)), final)
 
 
@@ -61,6 +73,70 @@ def _expected_estimate(
     return estimands.occupancy(np.ascontiguousarray(observed[..., 0]))
 
 
+class _Curves(NamedTuple):
+    """What a plot shows. Arrays are by any draw, group, event or state, and time.
+
+    Attributes
+    ----------
+    reach, last : ndarray
+        By group: the time at which its band stops, and that at which its records do.
+    fine, observed : ndarray
+        The times and the heights of the steps. The heights are None if there are no steps.
+    """
+
+    times: np.ndarray
+    draws: np.ndarray
+    reach: np.ndarray
+    last: np.ndarray
+    fine: np.ndarray
+    observed: np.ndarray | None
+
+
+def _curves(
+    name: str, fit: Fit, times: Any, by: str | None, since: float, state: Any, n_paths: int | None
+) -> _Curves:
+    data, (group, groups), rows = fit.data, series_of(fit.data, by), fit.data.rows
+    end, chosen = rows.stop.max() or fit.fitted.rows.stop.max(), times is not None
+    times = (
+        np.sort(as_times(times, "times")) if chosen else np.linspace(since, max(end, since), POINTS)
+    )
+    counts, structure = name == "mean_cumulative", fit.specification.structure
+    labels = structure.events if counts else structure.states
+    last = np.array([rows.stop[group[rows.subject] == k].max() for k in range(len(groups))])
+
+    def fitted(times: np.ndarray) -> np.ndarray:
+        result = curve(fit, name, times, by, n_paths, since, state)
+        return result.values.reshape(fit.size, len(groups), len(labels), len(times))
+
+    fine, endless = np.linspace(times[0], times[-1], STEPS), np.full(len(groups), np.inf)
+    as_fitted = data is fit.fitted and since == 0 and state is None
+    if not (as_fitted and labels and (rows.event != NO_EVENT).any()):
+        return _Curves(times, fitted(times), endless, last, fine, None)
+    estimate, final = _estimate(fit, counts, np.append(0.0, fine), by)
+    observed = estimate["estimate"].values.reshape(len(groups), -1, STEPS + 1)
+    within = np.union1d(times, last[(times[0] < last) & (last < times[-1])])
+    draws, steps = (
+        _expected_estimate(fit, name, within, by, n_paths, final, observed),
+        observed[..., 1:],
+    )
+    if draws is None:
+        return _Curves(times, fitted(times), endless, last, fine, steps)
+    if not counts or times[-1] <= end:
+        return _Curves(within, draws, last, last, fine, steps)
+    # Past all the records there is no estimate, and the band goes on as the curve does.
+    beyond = fitted(np.append(last, within))
+    at_last = np.einsum("dgeg->dge", beyond[..., : len(groups)])[..., None]
+    draws = draws + np.where(within > last[:, None, None], beyond[..., len(groups) :] - at_last, 0)
+    return _Curves(within, draws, endless, last, fine, steps)
+
+
+def _at_risk(fit: Fit, group: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Count the subjects whose paths are followed and have not ended, by group and time."""
+    rows = fit.data.rows[~fit.observation.replay.history.walk.over]
+    groups = (rows[group[rows.subject] == k] for k in range(group.max() + 1))
+    return np.array([Landmark().at_risk(own, times) for own in groups])
+
+
 def _plot_curve(
     name: str,
     fit: Fit,
@@ -69,58 +145,39 @@ def _plot_curve(
     since: float,
     state: str | None,
     events: Any,
+    at_risk: bool,
     n_paths: int | None,
     *figure: Any,
 ) -> Any:
-    data, (group, groups), rows = fit.data, series_of(fit.data, by), fit.data.rows
-    end, chosen = rows.stop.max() or fit.fitted.rows.stop.max(), times is not None
-    times = (
-        np.sort(as_times(times, "times")) if chosen else np.linspace(since, max(end, since), POINTS)
-    )
     counts, structure = name == "mean_cumulative", fit.specification.structure
-    labels = structure.events if counts else structure.states
-    shown = chosen_events(labels, events) if counts else np.arange(len(labels))
-    last = np.array([rows.stop[group[rows.subject] == k].max() for k in range(len(groups))])
-
-    def fitted(times: np.ndarray) -> np.ndarray:
-        result = curve(fit, name, times, by, n_paths, since, state)
-        return result.values.reshape(fit.size, len(groups), len(labels), len(times))
-
-    fine, observed, draws = np.linspace(times[0], times[-1], STEPS), None, None
-    reach = np.full(len(groups), np.inf)
-    as_fitted = data is fit.fitted and since == 0 and state is None
-    if as_fitted and labels and (rows.event != NO_EVENT).any():
-        at = np.append(0.0, fine)
-        estimate, final = _estimate(fit, counts, at, by)
-        observed = estimate["estimate"].values.reshape(len(groups), -1, len(at))
-        within = np.union1d(times, last[(times[0] < last) & (last < times[-1])])
-        draws = _expected_estimate(fit, name, within, by, n_paths, final, observed)
-        if draws is not None:
-            times, reach = within, last
-    if draws is None:
-        draws = fitted(times)
-    elif counts and times[-1] > end:
-        # Past all the records there is no estimate, and the band goes on as the curve does.
-        beyond = fitted(np.append(last, times))
-        at_last = np.einsum("dgeg->dge", beyond[..., : len(groups)])[..., None]
-        draws = draws + np.where(
-            times > last[:, None, None], beyond[..., len(groups) :] - at_last, 0
-        )
-        reach = np.full(len(groups), np.inf)
-    canvas = Canvas([labels[k] for k in shown], groups.tolist(), *figure)
+    if counts:
+        shown = chosen_events(structure.events, events)
+        titles = [event_title(structure, k) for k in shown]
+    else:
+        shown, titles = np.arange(len(structure.states)), list(structure.states)
+    if state is not None:
+        titles = [f"{title}\ngiven {state} at time {since:g}" for title in titles]
+    times, draws, reach, last, fine, observed = _curves(name, fit, times, by, since, state, n_paths)
+    (group, groups), has_steps = fit.data.groups(by), observed is not None
+    names, has_table = group_names(by, groups), at_risk and has_steps and times[-1] > times[0]
+    canvas = Canvas(titles, names, *figure, height=3.6 * (1 + has_table * room_for(len(groups))))  # type: ignore[misc]
     for panel, k in enumerate(shown):
+        tops = []
         for series in range(len(groups)):
-            drawn = times <= reach[series]
-            canvas.band(panel, series, times[drawn], draws[:, series, k, drawn])
+            drawn, seen = times <= reach[series], fine <= last[series]
+            own = draws[:, series, k, drawn]
+            tops.append(canvas.band(panel, series, times[drawn], own, dashed=has_steps))
             if observed is not None:
-                seen, color = fine <= last[series], canvas.color(series) if by else "B1"
-                canvas.steps(panel, fine[seen], observed[series, k, 1:][seen], color)
-        canvas.label(
-            panel, with_unit("Time", data), "Mean events per subject" if counts else "Probability"
-        )
-        if not counts:
+                canvas.steps(panel, series, fine[seen], observed[series, k, seen])
+                tops.append(observed[series, k, seen].max(initial=0))
+        height = "Mean events per subject" if counts else "Probability"
+        canvas.label(panel, with_unit("Time", fit.data), height)
+        if has_table:
+            top = (max(tops) or 1) if counts else 1
+            draw_at_risk(canvas, panel, top, times, partial(_at_risk, fit, group), names)
+        elif not counts:
             canvas.draw.ylim((-0.02, 1.02), canvas[panel])
-    return canvas.finish(by)
+    return canvas.finish(canvas.key(observed=has_steps))
 
 
 def plot_mean_cumulative(
@@ -131,6 +188,7 @@ def plot_mean_cumulative(
     since: float = 0,
     state: str | None = None,
     events: Any = None,
+    at_risk: bool = True,
     n_paths: int | None = None,
     backend: str | None = None,
     figure_kwargs: dict[str, Any] | None = None,
@@ -152,6 +210,8 @@ def plot_mean_cumulative(
         A column whose groups get a colour each.
     events : str or list of str, optional
         The events that get a panel. By default, the first six.
+    at_risk : bool
+        Under the steps, write how many subjects are followed and have not ended their paths.
     backend : {"matplotlib", "bokeh", "plotly"}, optional
     figure_kwargs : dict, optional
         For ``PlotCollection.wrap``.
@@ -168,7 +228,17 @@ def plot_mean_cumulative(
     """
     fit = Fit(idata, by, **with_draws(options))
     return _plot_curve(
-        "mean_cumulative", fit, times, by, since, state, events, n_paths, backend, figure_kwargs
+        "mean_cumulative",
+        fit,
+        times,
+        by,
+        since,
+        state,
+        events,
+        at_risk,
+        n_paths,
+        backend,
+        figure_kwargs,
     )
 
 
@@ -179,6 +249,7 @@ def plot_state_occupancy(
     *,
     since: float = 0,
     state: str | None = None,
+    at_risk: bool = True,
     n_paths: int | None = None,
     backend: str | None = None,
     figure_kwargs: dict[str, Any] | None = None,
@@ -194,7 +265,17 @@ def plot_state_occupancy(
     """
     fit = Fit(idata, by, **with_draws(options))
     return _plot_curve(
-        "state_occupancy", fit, times, by, since, state, None, n_paths, backend, figure_kwargs
+        "state_occupancy",
+        fit,
+        times,
+        by,
+        since,
+        state,
+        None,
+        at_risk,
+        n_paths,
+        backend,
+        figure_kwargs,
     )
 
 
@@ -209,7 +290,7 @@ def plot_hazard(
     figure_kwargs: dict[str, Any] | None = None,
     **options: Unpack[FitOptions],
 ) -> Any:
-    """Draw each clock's hazard against its age, averaged over the subjects' first covariates.
+    """Draw each clock's hazard on its own time scale, averaged over the subjects' first covariates.
 
     It is the hazard at a frailty of 1, before any event, for a clock that started at time 0. An
     `Excitation` shows the effect of one event.
@@ -231,16 +312,11 @@ def plot_hazard(
     leaders = np.unique(structure.event[np.unique(structure.clock, return_index=True)[1]])
     shown = leaders[:MOST_EVENTS] if events is None else chosen_events(structure.events, events)
     clocks = np.unique(structure.clock[np.isin(structure.event, shown)])
-    titles = []
-    for clock in clocks:
-        names = np.array(structure.events)[structure.event[structure.clock == clock]]
-        family = repr(structure.clocks[clock].hazard).partition("(")[0]
-        titles.append(
-            names[0] + (f" and {len(names) - 1} more" if len(names) > 1 else "") + f": {family}"
-        )
-    canvas = Canvas(titles, groups.tolist(), backend, figure_kwargs)
+    titles = [clock_title(structure, clock) for clock in clocks]
+    canvas = Canvas(titles, group_names(by, groups), backend, figure_kwargs)
     for panel, (x, draws) in enumerate(hazard_curves(fit, clocks, ages, group)):
-        for series in range(len(groups)):
-            canvas.band(panel, series, x, draws[:, series])
-        canvas.label(panel, with_unit("Age of the clock", fit.data), "Hazard")
-    return canvas.finish(by)
+        top = max(canvas.band(panel, k, x, draws[:, k]) for k in range(len(groups)))
+        canvas.draw.ylim((0, 1.05 * top or 1), canvas[panel])
+        time = with_unit(clock_time(structure, clocks[panel]), fit.data)
+        canvas.label(panel, time, per_unit("Hazard", fit.data))
+    return canvas.finish(canvas.key())

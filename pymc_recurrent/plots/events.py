@@ -5,10 +5,51 @@ from typing import Any
 import numpy as np
 
 from pymc_recurrent.data import EventData
-from pymc_recurrent.plots.canvas import GREY, MOST_EVENTS, Canvas, series_of, with_unit
+from pymc_recurrent.data.rows import NO_EVENT, changes
+from pymc_recurrent.plots.canvas import GREY, MOST_EVENTS, MOST_SERIES, Canvas, series_of
+from pymc_recurrent.plots.wording import with_unit
 
-MOST_NAMED = 25
-"""With more subjects than this, their labels would overlap."""
+MOST_NAMED = 100
+"""With more subjects than this in a panel, only some are labelled."""
+COMMON, FINAL, RARE = "C0", "C3", ("C2", "C4", "C5")
+"""ArviZ's markers: a dot, a cross, and a triangle, a diamond and a square."""
+
+
+def _kinds(data: EventData) -> tuple[np.ndarray, list[str], list[str]]:
+    """Order the kinds of event for drawing: common ones first, and last those that nothing follows.
+
+    Give each row's kind, or -1, and the name and the marker of each.
+    """
+    happened = data.rows[data.rows.event != NO_EVENT]
+    counts = np.bincount(happened.event, minlength=len(data.events))
+    is_final = ~np.isin(
+        np.arange(len(counts)), happened.event[~np.roll(changes(happened.subject), -1)]
+    )
+    order = np.lexsort((-counts, is_final))
+    order = order[counts[order] > 0]
+    # Of too many kinds, those in the middle share a marker.
+    merged = order[2 : 2 - MOST_EVENTS] if len(order) > MOST_EVENTS + 1 else order[:0]
+    kept = order[~np.isin(order, merged[1:])]
+    kind = np.full(len(counts) + 1, -1)
+    kind[kept] = np.arange(len(kept))
+    kind[merged] = 2
+    names = ["other events" if k in merged else data.events[k] for k in kept]
+    markers = [RARE[k % 3 - 1] if k else COMMON for k in range(len(kept))]
+    if len(kept) > 1 and is_final[kept[-1]]:
+        markers[-1] = FINAL
+    return kind[data.rows.event], names, markers
+
+
+def _thinned(own: np.ndarray, most: int, data: EventData) -> np.ndarray:
+    """Choose subjects evenly from an ordered list, so that each kind of event still shows."""
+    chosen, rows = np.linspace(0, len(own) - 1, min(most, len(own))).round().astype(int), data.rows
+    having = [np.isin(own, rows.subject[rows.event == k]) for k in range(len(data.events))]
+    free = np.ones(len(chosen), bool)
+    for has in sorted(filter(np.any, having), key=np.sum)[: len(chosen)]:
+        if not has[chosen].any():
+            chosen[np.where(free, abs(chosen - has.argmax()), np.inf).argmin()] = has.argmax()
+        free[has[chosen].argmax()] = False
+    return own[np.sort(chosen)]
 
 
 def plot_events(
@@ -19,7 +60,9 @@ def plot_events(
     backend: str | None = None,
     figure_kwargs: dict[str, Any] | None = None,
 ) -> Any:
-    """Draw each subject's time at risk as a line, coloured by state, and its events as dots.
+    """Draw each subject's time at risk as a line, coloured by state, and its events as markers.
+
+    Rare events are drawn over common ones, and those that end a record over all others.
 
     Parameters
     ----------
@@ -27,7 +70,8 @@ def plot_events(
     by : str, optional
         A column whose groups get a panel each.
     max_subjects : int
-        A larger panel shows this many, spread evenly from the shortest record to the longest.
+        A larger panel shows this many, spread evenly from the shortest record to the longest, and
+        with at least one who has each kind of event.
     backend : {"matplotlib", "bokeh", "plotly"}, optional
     figure_kwargs : dict, optional
         For ``PlotCollection.wrap``.
@@ -40,43 +84,40 @@ def plot_events(
     --------
     >>> plot = pr.plot_events(pr.EventData.from_intervals(pr.load_data("cgd")), by="treat")
     """
+    if max_subjects < 1:
+        raise ValueError(f"max_subjects must be 1 or more, not {max_subjects}.")
     rows, (group, groups) = data.rows, series_of(data, by)
     order = np.argsort(-rows.stop[rows.last], kind="stable")
     members = [order[group[order] == k] for k in range(len(groups))]
-    shown = [
-        own[np.linspace(0, len(own) - 1, min(max_subjects, len(own))).round().astype(int)]
-        for own in members
-    ]
+    shown = [_thinned(own, max_subjects, data) for own in members]
     titles = [
         (f"{by} = {label}: " if by else "")
         + (f"{len(few)} of " if len(few) < len(own) else "")
         + f"{len(own):,} subject{'s' * (len(own) > 1)}"
         for label, few, own in zip(groups, shown, members, strict=True)
     ]
-    states = data.states if 1 < len(data.states) <= MOST_EVENTS else ()
-    events = [*data.events[:MOST_EVENTS], *["other events"] * (len(data.events) > MOST_EVENTS)]
-    series = [*events, *(f"in state {state}" for state in states)]
-    most = max(map(len, shown))
-    canvas = Canvas(
-        titles, series or [""], backend, figure_kwargs, height=float(np.clip(most / 13, 3, 6))
-    )
+    kind, events, markers = _kinds(data)
+    used = np.unique(rows.state).tolist()
+    states = used if 1 < len(used) <= MOST_SERIES - len(events) else []
+    series = [*events, *(f"in state {data.states[state]}" for state in states)]
+    most = min(max(map(len, shown)), MOST_NAMED)
+    canvas = Canvas(titles, series or [""], backend, figure_kwargs, height=max(0.5 + most / 9, 3))
     for panel, subjects in enumerate(shown):
         height = np.zeros(len(data.subjects))
         height[subjects] = np.arange(len(subjects)) + 1
-        own = rows[height[rows.subject] > 0]
-        for state in range(len(states) or 1):
-            part = own[own.state == state] if states else own
-            color = canvas.color(len(events) + state) if states else GREY
-            canvas.segments(
-                panel, part.start, part.stop, height[part.subject], color=color, width=1.2
-            )
-        for event in range(len(events)):
-            part = own[np.minimum(own.event, MOST_EVENTS) == event]
-            canvas.draw.scatter(
-                part.stop, height[part.subject], canvas[panel], color=canvas.color(event), size=12
-            )
-        named = subjects if len(subjects) <= MOST_NAMED else subjects[:0]
-        canvas.name_rows(panel, height[named], data.subjects[named].tolist())
+        y = height[rows.subject]
+        for k, state in enumerate(states or [None]):
+            own = (y > 0) & ((rows.state == state) | (state is None))
+            color = canvas.color(len(events) + k) if states else GREY
+            canvas.segments(panel, rows.start[own], rows.stop[own], y[own], color=color, width=1.2)
+        for k, marker in enumerate(markers):
+            own = (y > 0) & (kind == k)
+            canvas.marks(panel, k, rows.stop[own], y[own], marker, 14 if marker == COMMON else 30)
+        named = subjects[:: -(-len(subjects) // MOST_NAMED)]
+        size = 7 if most > 20 else 10
+        canvas.name_rows(panel, height[named], data.subjects[named].tolist(), size=size)
         canvas.draw.xlim((0, 1.02 * rows.stop.max() or 1), canvas[panel])
-        canvas.label(panel, with_unit("Time", data), "Subjects, by end of record")
-    return canvas.finish("" if series else None)
+        canvas.draw.ylim((0, len(subjects) + 1), canvas[panel])
+        canvas.label(panel, with_unit("Time", data), "Subject")
+    key = canvas.series_key(markers) if series else []
+    return canvas.finish(key)

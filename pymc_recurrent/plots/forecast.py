@@ -5,11 +5,14 @@ from typing import Any, Unpack
 import numpy as np
 import xarray as xr
 
+from pymc_recurrent.data.cells import positions
+from pymc_recurrent.data.problems import listing
 from pymc_recurrent.data.times import as_times
-from pymc_recurrent.plots.canvas import Canvas, chosen_events, with_draws, with_unit
+from pymc_recurrent.plots.canvas import Canvas, chosen_events, with_draws
+from pymc_recurrent.plots.wording import duration, event_title, with_unit
 from pymc_recurrent.posterior.effort import MOST_PATHS
 from pymc_recurrent.posterior.expectations import expectations
-from pymc_recurrent.posterior.fit import FitGivenPaths, FitOptions
+from pymc_recurrent.posterior.fit import Fit, FitGivenPaths, FitOptions
 from pymc_recurrent.posterior.forecasts import futures
 from pymc_recurrent.posterior.question import Question
 from pymc_recurrent.simulation.timeline import Timeline
@@ -19,10 +22,39 @@ RANKING_PATHS = 2000
 """For each subject, over all draws."""
 
 
+def _chances(fit: Fit, timeline: Timeline, times: np.ndarray, n_paths: int | None) -> np.ndarray:
+    """Give the chance of each event, averaged over frailty, by draw, subject, event and time."""
+    question = Question(timeline, ["probability"], times, np.arange(len(timeline.split)))
+    return expectations(fit, question, n_paths, "forecast")[0]
+
+
+def _most_at_risk(
+    fit: Fit, timeline: Timeline, end: np.ndarray, shown: np.ndarray, most: int, n_paths: int | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Give some subjects, among them those `most` likely to have each event, and their chances."""
+    subjects = timeline.data.subjects
+    if fit.specification.frailty and len(subjects) > most:
+        # A mean over draws needs few paths. Only the subjects shown need a precise interval.
+        few = -(-RANKING_PATHS // fit.size)
+        few = min(few, n_paths or few, max(MOST_PATHS // len(subjects), 1))
+        rough = _chances(fit, timeline, end, few).mean(0)[..., 0]
+        named = np.unique(np.argsort(rough[:, shown], axis=0, kind="stable")[-most:])
+        subjects, timeline = subjects[named], timeline.only(named)
+    return subjects, _chances(fit, timeline, end, n_paths)[..., 0]
+
+
+def _only(timeline: Timeline, subject: Any) -> Timeline:
+    subjects = timeline.data.subjects
+    if (found := positions([subject], subjects.tolist()))[0] < 0:
+        raise ValueError(f"There is no subject {subject!r}. The data have {listing(subjects, 5)}.")
+    return timeline.only(found)
+
+
 def plot_forecast(
     idata: xr.DataTree,
     horizon: float,
     *,
+    subject: Any = None,
     max_subjects: int = 12,
     events: Any = None,
     n_paths: int | None = None,
@@ -39,6 +71,9 @@ def plot_forecast(
     Parameters
     ----------
     horizon : float
+    subject : label, optional
+        Draw this subject alone, with its risk curve in place of the ranking: the chance of the
+        event by each time ahead. So are data with only one subject drawn.
     max_subjects : int
         How many subjects are named.
     idata, events, n_paths, backend, figure_kwargs, **options
@@ -47,38 +82,34 @@ def plot_forecast(
     Examples
     --------
     >>> plot = pr.plot_forecast(idata, horizon=90, model=model)
+    >>> plot = pr.plot_forecast(idata, horizon=90, subject=2, model=model)
     """
     fit = FitGivenPaths(idata, **with_draws(options))
     end = as_times(horizon, "horizon").max(keepdims=True)
-    names, subjects = fit.specification.structure.events, fit.data.subjects
-    timeline = fit.given_paths.ahead(float(end[0]))
-    shown, ahead = chosen_events(names, events), np.linspace(0, end[0], POINTS)
-    fit.check_size(len(subjects) * len(names))
-
-    def chances(timeline: Timeline, n_paths: int | None) -> np.ndarray:
-        question = Question(timeline, ["probability"], end, np.arange(len(timeline.split)))
-        return expectations(fit, question, n_paths, "forecast")[0][..., 0]
-
-    if fit.specification.frailty and len(subjects) > max_subjects:
-        # A mean over draws needs few paths. Only the subjects shown need a precise interval.
-        few = -(-RANKING_PATHS // fit.size)
-        rough = chances(
-            timeline, min(few, n_paths or few, max(MOST_PATHS // len(subjects), 1))
-        ).mean(0)
-        named = np.unique(np.argsort(rough[:, shown], axis=0, kind="stable")[-max_subjects:])
-        subjects, probability = subjects[named], chances(timeline.only(named), n_paths)
+    structure, timeline = fit.specification.structure, fit.given_paths.ahead(float(end[0]))
+    timeline = timeline if subject is None else _only(timeline, subject)
+    shown, ahead = chosen_events(structure.events, events), np.linspace(0, end[0], POINTS)
+    subjects, time = timeline.data.subjects, with_unit("Time ahead", fit.data)
+    fit.check_size(len(subjects) * len(structure.events))
+    if alone := len(subjects) == 1:
+        parts, chances = [f"subject {subjects[0]}"] * 2, _chances(fit, timeline, ahead, n_paths)
     else:
-        probability = chances(timeline, n_paths)
+        parts = ["all subjects", "most at risk"]
+        subjects, chances = _most_at_risk(fit, timeline, end, shown, max_subjects, n_paths)
     totals = np.stack([out.tally.counts[0].cumsum(0) for _, out in futures(fit, timeline, ahead)])
-    titles = [f"{names[k]}: {part}" for k in shown for part in ("all subjects", "most at risk")]
+    titles = [f"{event_title(structure, k)}: {part}" for k in shown for part in parts]
     canvas = Canvas(titles, [""], backend, figure_kwargs, columns=2)
     for row, k in enumerate(shown):
         canvas.band(2 * row, 0, ahead, totals[:, :, k])
-        canvas.label(2 * row, with_unit("Time ahead", fit.data), "Further events")
-        top = np.argsort(probability[:, :, k].mean(0), kind="stable")[-max_subjects:]
-        (low, middle, high), y = canvas.interval(probability[:, top, k]), np.arange(len(top))
+        canvas.label(2 * row, time, "Further events")
+        if alone:
+            canvas.band(2 * row + 1, 0, ahead, chances[:, 0, k])
+            canvas.label(2 * row + 1, time, "Probability of at least one")
+            continue
+        top = np.argsort(chances[:, :, k].mean(0), kind="stable")[-max_subjects:]
+        (low, middle, high), y = canvas.interval(chances[:, top, k]), np.arange(len(top))
         canvas.segments(2 * row + 1, low, high, y, color=canvas.color(0))
         canvas.draw.scatter(middle, y, canvas[2 * row + 1], color=canvas.color(0))
         canvas.name_rows(2 * row + 1, y, subjects[top].tolist())
-        canvas.label(2 * row + 1, f"Probability within {end[0]:g}", "Subject")
-    return canvas.finish(None)
+        canvas.label(2 * row + 1, f"Probability within {duration(end[0], fit.data)}", "Subject")
+    return canvas.finish(canvas.key("Forecast"))

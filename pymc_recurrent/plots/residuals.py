@@ -6,7 +6,8 @@ import numpy as np
 import xarray as xr
 from scipy.special import ndtri
 
-from pymc_recurrent.plots.canvas import GREY, Canvas, chosen_events, with_draws, with_unit
+from pymc_recurrent.plots.canvas import GREY, Canvas, chosen_events, with_draws
+from pymc_recurrent.plots.wording import event_title, with_unit
 from pymc_recurrent.posterior.fit import FitGivenPaths, FitOptions
 from pymc_recurrent.posterior.residuals import expected_over_time, residuals_of
 
@@ -34,7 +35,7 @@ def plot_residuals(
     """Check each event's `residuals`, in two panels.
 
     The first has the cumulative hazard of the rescaled gaps, censored ones included. Under the
-    model it follows the diagonal, mostly inside the grey lines. The second has the events observed
+    model it follows the diagonal, mostly inside the dotted lines. The second has the events seen
     by each time as steps, over the number that the fitted intensity expects.
 
     The arguments are those of `plot_mean_cumulative`. Nothing is simulated, whatever `n_paths`.
@@ -44,9 +45,12 @@ def plot_residuals(
     >>> plot = pr.plot_residuals(idata, model=model)
     """
     fit = FitGivenPaths(idata, **with_draws(options))
-    names, result = fit.specification.structure.events, residuals_of(fit)
+    structure, result = fit.specification.structure, residuals_of(fit)
+    names = structure.events
     shown = [k for k in chosen_events(names, events) if names[k] in result["gap_event"].values]
-    titles = [f"{names[k]}: {check}" for k in shown for check in ("gaps", "counts")]
+    titles = [
+        f"{event_title(structure, k)}: {check}" for k in shown for check in ("gaps", "counts")
+    ]
     canvas = Canvas(titles, [""], backend, figure_kwargs, columns=2)
     times = np.linspace(0, fit.data.rows.stop.max(), POINTS)
     steps = expected_over_time(fit, times, np.zeros(len(fit.data.rows), int), 1)
@@ -63,14 +67,15 @@ def plot_residuals(
             [_cumulative_hazard(draw, censored, x) for draw in rescaled], axis=1
         )
         margin = ndtri((1 + canvas.probability) / 2) * np.sqrt(np.median(variance, axis=0))
-        canvas.band(2 * row, 0, x, estimate)
-        canvas.draw.line(x, x, canvas[2 * row], color="B1", width=1)
+        canvas.band(2 * row, 0, x, estimate, dashed=True)
+        canvas.draw.line(x, x, canvas[2 * row], color=GREY, width=1)
         for edge in (x - margin, x + margin):
-            canvas.draw.line(x, edge, canvas[2 * row], color=GREY, width=1, linestyle="C1")
+            canvas.draw.line(x, edge, canvas[2 * row], color=GREY, width=1, linestyle="C2")
         canvas.label(2 * row, "Rescaled gap", "Cumulative hazard")
-        canvas.band(2 * row + 1, 0, times, expected[:, :, k])
+        canvas.band(2 * row + 1, 0, times, expected[:, :, k], dashed=True)
         happened = np.sort(result["gap_stop"].values[own][~censored])
         so_far = np.minimum(np.arange(len(happened) + 2), len(happened))
-        canvas.steps(2 * row + 1, np.concatenate([[0], happened, times[-1:]]), so_far, "B1")
+        canvas.steps(2 * row + 1, 0, np.concatenate([[0], happened, times[-1:]]), so_far)
         canvas.label(2 * row + 1, with_unit("Time", fit.data), "Total events")
-    return canvas.finish(None)
+    limits = {"color": GREY, "width": 1, "linestyle": "C2"}
+    return canvas.finish([*canvas.key(observed=True), ("Range under the model", limits)])

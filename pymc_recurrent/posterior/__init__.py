@@ -1,15 +1,28 @@
-"""Answers from a fitted model: curves, forecasts, frailties and residuals."""
+"""Answers from a fitted model: ratios, curves, forecasts, frailties and residuals."""
 
-from pymc_recurrent.posterior.curves import mean_cumulative, state_occupancy, time_in_state
+from pymc_recurrent.posterior.contrasts import contrast
+from pymc_recurrent.posterior.curves import (
+    cumulative_incidence,
+    event_rate,
+    mean_cumulative,
+    state_occupancy,
+    time_in_state,
+)
 from pymc_recurrent.posterior.forecasts import forecast, forecast_paths
+from pymc_recurrent.posterior.ratios import hazard_ratios, time_ratios
 from pymc_recurrent.posterior.residuals import frailties, residuals
 
 __all__ = [
+    "contrast",
+    "cumulative_incidence",
+    "event_rate",
     "forecast",
     "forecast_paths",
     "frailties",
+    "hazard_ratios",
     "mean_cumulative",
     "residuals",
     "state_occupancy",
     "time_in_state",
+    "time_ratios",
 ]

@@ -121,7 +121,8 @@ class ClosedForm:
                 count = self._on_grid(self._births(exposure, self._growth(values) * frailty))
             occupancy = initial + 0 * self._grid[:, None]
             time_in_state = initial * self._grid[:, None]
-        parts = count, probability, occupancy, time_in_state
+        alive = time_in_state[..., ~structure.absorbing].sum(-1, keepdims=True)
+        parts = count, probability, occupancy, time_in_state, alive
         return Prediction(
             *((self._average @ x.reshape(len(x), -1)).reshape(-1, *x.shape[1:]) for x in parts)
         )

@@ -1,21 +1,25 @@
 """Curves for subjects who are followed from a common start."""
 
+from functools import reduce
 from typing import Any, Unpack
 
 import numpy as np
 import xarray as xr
 
-from pymc_recurrent.data.times import as_times
+from pymc_recurrent.data.times import as_since, as_times
 from pymc_recurrent.posterior.expectations import expectations
 from pymc_recurrent.posterior.fit import Fit, FitOptions
 from pymc_recurrent.posterior.question import Question
 from pymc_recurrent.posterior.starts import start
 
-FIELDS = {
-    "mean_cumulative": "events",
-    "state_occupancy": "occupancy",
-    "time_in_state": "time_in_state",
+CURVES = {
+    "mean_cumulative": ("event", ["events"]),
+    "cumulative_incidence": ("event", ["probability"]),
+    "event_rate": ("event", ["events", "time_alive"]),
+    "state_occupancy": ("state", ["occupancy"]),
+    "time_in_state": ("state", ["time_in_state"]),
 }
+"""Each curve's dimension, and the field of a `Prediction` that it is, or two that it divides."""
 
 
 def curve(
@@ -27,11 +31,10 @@ def curve(
     since: Any = 0,
     state: Any = None,
 ) -> xr.DataArray:
-    """Compute one of the three curves."""
+    """Compute one of the `CURVES`."""
     structure, times = fit.specification.structure, as_times(times, "times")
-    dim, labels = (
-        ("event", structure.events) if name == "mean_cumulative" else ("state", structure.states)
-    )
+    dim, fields = CURVES[name]
+    labels = structure.events if dim == "event" else structure.states
     if not labels:
         raise ValueError(
             "The process has no states. Give its clocks a source and a target, or declare "
@@ -39,17 +42,11 @@ def curve(
         )
     group, groups = fit.data.groups(by)
     fit.check_size(len(groups) * len(labels) * len(times))
-    if np.ndim(since):
-        raise TypeError("since is one time. Call this once for each.")
-    since = float(as_times(since, "since")[0])
-    if times.min() < since:
-        raise ValueError(
-            f"times are on the study's clock, so none can be before since={since:g}. For a time t "
-            f"after it, pass {since:g} + t."
-        )
+    since = as_since(since, times)
     elapsed = times.astype(np.float64) - since
-    question = Question(start(fit, since, state, elapsed.max(), by), [FIELDS[name]], elapsed, group)
-    (result,) = expectations(fit, question, n_paths, name)
+    question = Question(start(fit, since, state, elapsed.max(), by), fields, elapsed, group)
+    with np.errstate(invalid="ignore"):
+        result = reduce(np.divide, expectations(fit, question, n_paths, name))
     return fit.labelled(result, ({by: groups} if by else {}) | {dim: labels, "time": times}, name)
 
 
@@ -120,6 +117,54 @@ def mean_cumulative(
     ('chain', 'draw', 'treat', 'event', 'time')
     """
     return curve(Fit(idata, by, **options), "mean_cumulative", times, by, n_paths, since, state)
+
+
+def cumulative_incidence(
+    idata: xr.DataTree,
+    times: Any,
+    by: str | None = None,
+    *,
+    since: float = 0,
+    state: str | None = None,
+    n_paths: int | None = None,
+    **options: Unpack[FitOptions],
+) -> xr.DataArray:
+    """Give the probability of at least one of each event by each time.
+
+    A death is a competing risk: it prevents the other events, and does not censor them. The
+    arguments and the dims are those of `mean_cumulative`.
+
+    Examples
+    --------
+    >>> risk = pr.cumulative_incidence(idata, 365, by="treat", model=model)
+    >>> bool((risk.sel(treat=1) < risk.sel(treat=0)).all())
+    True
+    """
+    fit = Fit(idata, by, **options)
+    return curve(fit, "cumulative_incidence", times, by, n_paths, since, state)
+
+
+def event_rate(
+    idata: xr.DataTree,
+    times: Any,
+    by: str | None = None,
+    *,
+    since: float = 0,
+    state: str | None = None,
+    n_paths: int | None = None,
+    **options: Unpack[FitOptions],
+) -> xr.DataArray:
+    """Give the while-alive rate: the expected events over the expected time before the path ends.
+
+    Both run from `since` to each time, so at `since` itself the rate is NaN. A path ends in an
+    absorbing state, or when rules leave no clock running. The inverse of the rate is the mean time
+    between events. The arguments and the dims are those of `mean_cumulative`.
+
+    Examples
+    --------
+    >>> per_year = 365.25 * pr.event_rate(idata, 365, by="treat", model=model)
+    """
+    return curve(Fit(idata, by, **options), "event_rate", times, by, n_paths, since, state)
 
 
 def state_occupancy(

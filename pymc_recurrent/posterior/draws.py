@@ -16,6 +16,7 @@ from pytensor.tensor.shape import Shape, Shape_i
 from pymc_recurrent.data.cells import positions
 from pymc_recurrent.data.problems import listing
 from pymc_recurrent.graph.expressions import UNCOMPILED, substitute
+from pymc_recurrent.posterior.fitted_constants import FittedConstants
 
 
 def read_by(outputs: Sequence[Any], known: Iterable[Any]) -> list[Any]:
@@ -61,6 +62,7 @@ class Draws:
         The variables that are read from the samples.
     observed : dict
         The value of each observed variable.
+    constants : FittedConstants
     """
 
     def __init__(
@@ -82,6 +84,7 @@ class Draws:
         self.samples, self.group, self.model = _thinned(samples, draws), groups[0], model
         self._idata, self._coords = idata, coords
         self.observed = {x: model.rvs_to_values[x] for x in model.observed_RVs}
+        self.constants = FittedConstants(idata, model)
         self.stored = [x for x in model.free_RVs if x.name in self.samples]
         self._stale: dict[Any, list[str]] = {}
         # A Deterministic is computed afresh where it can be, since its data may have changed.
@@ -147,10 +150,18 @@ class Draws:
     def function(self, outputs: Sequence[Any], variables: Sequence[Any]) -> Callable:
         """Evaluate outputs from values of some variables, and from those observed."""
         places = {x: x.type() for x in variables}
-        outputs = substitute(outputs, self.observed | places)
+        outputs = self.constants.put_into(substitute(outputs, self.observed | places))
         return pytensor.function(
             list(places.values()), outputs, mode=UNCOMPILED, on_unused_input="ignore"
         )
+
+    def at_each_draw(self, outputs: Sequence[Any]) -> Callable[[int], list[np.ndarray]]:
+        """Make the function from a draw's number to the values of some outputs."""
+        self.require(outputs, self.stored)
+        used = set(read_by(outputs, [*self.stored, *self.observed]))
+        variables = [x for x in self.stored if x in used]
+        arrays, evaluate = list(map(self.of, variables)), self.function(outputs, variables)
+        return lambda draw: list(evaluate(*(array[draw, ...] for array in arrays)))
 
     def of(self, variable: Any) -> np.ndarray:
         """Give a variable's draws along the first axis, in the order of the model's coordinates."""

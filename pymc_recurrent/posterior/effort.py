@@ -87,8 +87,11 @@ class Simulated:
             sums.cumsum(1) / paths
             for sums in (tally.counts, tally.firsts, tally.entries, tally.entry_times)
         )
-        time_in_state = np.maximum(occupancy * tally.grid[:, None] - entered, 0)
-        return Prediction(count, first.clip(0, 1), occupancy.clip(0, 1), time_in_state)
+        spent = np.maximum(occupancy * tally.grid[:, None] - entered, 0)
+        occupancy, in_state, stopped = occupancy[..., :-1], spent[..., :-1], spent[..., -1:]
+        going = ~self._simulator.specification.structure.absorbing
+        alive = np.maximum(in_state[..., going].sum(-1, keepdims=True) - stopped, 0)
+        return Prediction(count, first.clip(0, 1), occupancy.clip(0, 1), in_state, alive)
 
     def prepare(self, n_paths: int | None) -> None:
         """Find the faint events, and choose the number of paths unless it is given."""

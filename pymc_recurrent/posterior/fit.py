@@ -1,7 +1,7 @@
 """A path of a model, together with draws of the model's variables."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, TypedDict
 
@@ -13,7 +13,7 @@ from pymc_recurrent.data import EventData
 from pymc_recurrent.data.problems import listing
 from pymc_recurrent.distribution.recurrent_path import PathRV, law_of
 from pymc_recurrent.observation import Observation, observe
-from pymc_recurrent.posterior.draws import Draws, read_by, relabelled
+from pymc_recurrent.posterior.draws import Draws, relabelled
 from pymc_recurrent.posterior.new_levels import NewLevels, check_records_were_fitted, sampled_terms
 from pymc_recurrent.posterior.patience import Progress
 from pymc_recurrent.posterior.scenarios import history, refuse_history_in_a_table, subjects_of
@@ -62,6 +62,8 @@ class Fit:
     specification : Specification
     fitted, data : EventData
         The path's own data, and those to predict for.
+    model : pymc.Model
+    seed : int
     size : int
         The number of draws in use.
     progress : Progress
@@ -95,18 +97,14 @@ class Fit:
         self.data = subjects_of(data, self.specification, self.fitted, by)
         self._is_table = not isinstance(data, EventData | None)
         self._draws = known = Draws(idata, model, law.coords, group, draws)
+        self.model, self.specification = model, known.constants.specification(self.specification)
         self.shape = known.samples.sizes["chain"], known.samples.sizes["draw"]
         self.size = self.shape[0] * self.shape[1]
         self.progress = Progress(self.size, progressbar)
-        self._seed = int(
+        self.seed = int(
             np.random.default_rng(0 if random_seed is None else random_seed).integers(2**63)
         )
 
-        known.require(inputs, known.stored)
-        used = set(read_by(inputs, [*known.stored, *known.observed]))
-        variables = [x for x in known.stored if x in used]
-        self._arrays = [known.of(x) for x in variables]
-        self._evaluate = known.function(inputs, variables)
         self._new_levels = None
         if new_levels == "sample":
             self._new_levels = NewLevels(known, self.specification, self.data, inputs)
@@ -133,22 +131,35 @@ class Fit:
         return self.observation
 
     @cached_property
+    def _inputs_at(self) -> Callable[[int], list[np.ndarray]]:
+        return self._draws.at_each_draw(self._path.owner.inputs[1:])
+
+    @cached_property
     def _stream(self) -> int:
         return _digest(self._path.name, self.data.subjects.tolist())
 
     def rng(self, draw: int, purpose: int = 0) -> np.random.Generator:
         """Give random numbers that are the same for all scenarios of one path and its subjects."""
-        return np.random.default_rng([self._seed, self._stream, draw, purpose])
+        return np.random.default_rng([self.seed, self._stream, draw, purpose])
 
     @np.errstate(all="ignore")
     def values(self, draw: int) -> list[np.ndarray]:
         """Give the specification's inputs at one draw."""
-        values = list(self._evaluate(*(array[draw, ...] for array in self._arrays)))
+        values = self._inputs_at(draw)
         for effects in self._new_levels.effects if self._new_levels else ():
             # A new label has the same effect in every path that shares it.
-            rng = np.random.default_rng([self._seed, _digest(effects.names, effects.labels), draw])
+            rng = np.random.default_rng([self.seed, _digest(effects.names, effects.labels), draw])
             effects.append_to(values, draw, rng)
         return values
+
+    def in_model(self, expression: Any) -> Any:
+        """Turn an expression of the specification's inputs into one of the model's variables."""
+        return self.specification.at(expression, self._path.owner.inputs[1:])
+
+    def draws_of(self, scalars: list[Any]) -> np.ndarray:
+        """Evaluate scalar expressions of the model's variables, by draw and expression."""
+        at = self._draws.at_each_draw(scalars)
+        return np.array([at(draw) for draw in range(self.size)], np.float64)
 
     def each(self, task: str) -> Iterator[tuple[int, list[np.ndarray]]]:
         """Go through the draws, and say so if that takes long."""

@@ -128,14 +128,16 @@ class NewLevels:
     def __init__(
         self, draws: Draws, specification: Specification, data: EventData, inputs: Sequence[Any]
     ) -> None:
-        fitted = {term.dim: labels for term, labels in specification.levels.items()}
-        levels = dict(fitted)
+        # A formula's factor has no dim, and no law from which to draw another level.
+        fitted = {term.dim: labels for term, labels in specification.levels.items() if term.dim}
+        levels: dict[Any, tuple] = dict(fitted)
         for term in specification.levels:
-            if data.has_column(term.label):
+            if term.dim and data.has_column(term.label):
                 labels = data.labels(term.label)[1]
                 levels[term.dim] += tuple(labels[positions(labels, levels[term.dim]) < 0].tolist())
         self.specification = replace(
-            specification, levels={term: levels[term.dim] for term in specification.levels}
+            specification,
+            levels={term: levels.get(term.dim, own) for term, own in specification.levels.items()},
         )
         axes: dict[Any, dict[int, int]] = {dim: {} for dim in levels if levels[dim] != fitted[dim]}
         for table, axis, index in lookups(specification.expressions()):

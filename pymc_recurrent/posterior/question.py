@@ -20,12 +20,15 @@ class Prediction(NamedTuple):
     probability : ndarray
         The chance of at least one event.
     occupancy, time_in_state : ndarray
+    time_alive : ndarray
+        The time before the path ended, in a single column.
     """
 
     events: np.ndarray
     probability: np.ndarray
     occupancy: np.ndarray
     time_in_state: np.ndarray
+    time_alive: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)

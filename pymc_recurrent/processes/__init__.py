@@ -3,7 +3,13 @@
 from pymc_recurrent.processes.clock_system import ClockSystem
 from pymc_recurrent.processes.multi_state import MultiState
 from pymc_recurrent.processes.process import Process
-from pymc_recurrent.processes.recurrent import CalendarTime, CountDependent, GapTime, Hawkes
+from pymc_recurrent.processes.recurrent import (
+    CalendarTime,
+    CountDependent,
+    GapTime,
+    Hawkes,
+    SingleEvent,
+)
 
 __all__ = [
     "CalendarTime",
@@ -13,4 +19,5 @@ __all__ = [
     "Hawkes",
     "MultiState",
     "Process",
+    "SingleEvent",
 ]

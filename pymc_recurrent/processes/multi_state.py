@@ -1,19 +1,21 @@
 """Clocks that run according to the subject's state."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
 from pymc_recurrent.clocks import StateGraph
-from pymc_recurrent.clocks.clock import Clock
+from pymc_recurrent.clocks.clock import Clock, Effect
 from pymc_recurrent.clocks.structure import Structure
 from pymc_recurrent.data import EventData
 from pymc_recurrent.data.cells import name_key
 from pymc_recurrent.data.names import as_names, find
+from pymc_recurrent.data.problems import listing
+from pymc_recurrent.data.state_labels import UNNAMED_STATE
 from pymc_recurrent.frailty.base import Frailty
+from pymc_recurrent.memory import Memory
 from pymc_recurrent.processes.process import Process
-
-UNNAMED_STATE = "at risk"
 
 
 def _distinct(names: Iterable[str | None]) -> tuple[str, ...]:
@@ -21,6 +23,19 @@ def _distinct(names: Iterable[str | None]) -> tuple[str, ...]:
     for name in filter(None, names):
         spelling.setdefault(name_key(name), name)
     return tuple(spelling.values())
+
+
+def _by_move(setting: Any, moves: list[str], argument: str, default: Any) -> list[Any]:
+    """Give each move its own value of a setting that is one for all, or a dict."""
+    if not isinstance(setting, Mapping):
+        return [setting] * len(moves)
+    own = find(moves, setting)
+    if (find(setting, moves) < 0).any() or (default is None and (own < 0).any()):
+        raise ValueError(
+            f"{argument} is given for {listing(setting)}, but the moves are {listing(moves, 20)}."
+        )
+    values = [*setting.values(), default]
+    return [values[k] for k in own]
 
 
 class MultiState(Process):
@@ -64,6 +79,64 @@ class MultiState(Process):
             raise TypeError("MultiState takes a list of one or more pr.Clock(event, hazard, ...).")
         self.initial = None if initial is None else str(initial).strip()
         self.absorbing = None if absorbing is None else as_names(absorbing)
+
+    @staticmethod
+    def from_moves(
+        moves: Mapping[Any, Any],
+        hazard: Any,
+        log_hr: Effect | Mapping[str, Effect] = 0,
+        time_scale: str | Memory | Mapping[str, str | Memory] = "enabled",
+        *,
+        log_time_ratio: Effect | Mapping[str, Effect] = 0,
+        initial: str | None = None,
+        frailty: Frailty | None = None,
+        absorbing: str | Iterable[str] | None = None,
+    ) -> "MultiState":
+        """Make a clock for each move, whose event is named ``"<source>_<target>"``.
+
+        Parameters that are left out, and formulas with no name, give each clock its own variables.
+
+        Parameters
+        ----------
+        moves : dict
+            From each state to the states that it leads to.
+        hazard, log_hr, time_scale, log_time_ratio
+            See `Clock`. Each is one for all moves, or a dict by the name of the move. A dict of
+            effects or time scales may leave moves out.
+        initial : str, optional
+            By default, the only state that no move leads to, if there is one.
+        frailty, absorbing
+            See `MultiState`.
+
+        Examples
+        --------
+        >>> pr.MultiState.from_moves({"well": ["ill", "dead"], "ill": "dead"}, pr.Exponential())
+        MultiState
+          well_ill: Exponential(rate=default), source='well', target='ill'
+          well_dead: Exponential(rate=default), source='well', target='dead'
+          ill_dead: Exponential(rate=default), source='ill', target='dead'
+        """
+        if not isinstance(moves, Mapping):
+            raise TypeError('moves is a dict, such as {"well": ["ill", "dead"], "ill": ["dead"]}.')
+        pairs = [(str(a).strip(), b) for a, targets in moves.items() for b in as_names(targets)]
+        names = [f"{source}_{target}" for source, target in pairs]
+        if len(_distinct(names)) < len(names) or not names:
+            raise ValueError(f"There must be moves, with distinct names, not [{listing(names)}].")
+        settings = (
+            _by_move(hazard, names, "hazard", None),
+            _by_move(time_scale, names, "time_scale", "enabled"),
+            _by_move(log_hr, names, "log_hr", 0),
+            _by_move(log_time_ratio, names, "log_time_ratio", 0),
+        )
+        clocks = [
+            Clock(name, own, source, target, *rest)
+            for name, (source, target), own, *rest in zip(names, pairs, *settings, strict=True)
+        ]
+        sources, targets = map(_distinct, zip(*pairs, strict=True))
+        roots = [name for name in sources if find([name], targets)[0] < 0]
+        if initial is None and len(roots) == 1:
+            (initial,) = roots
+        return MultiState(clocks, initial, frailty, absorbing)
 
     def _clock_lines(self) -> list[list[str]]:
         return [[clock.event, repr(clock.hazard), clock._settings()] for clock in self.clocks]

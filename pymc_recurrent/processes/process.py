@@ -1,5 +1,12 @@
 """What all processes have in common."""
 
+import copy
+from collections.abc import Iterable
+from typing import Self
+
+from pytensor.tensor import TensorVariable
+
+from pymc_recurrent.clocks.clock import Clock
 from pymc_recurrent.clocks.structure import Structure
 from pymc_recurrent.data import EventData
 from pymc_recurrent.data.html import html_table
@@ -15,6 +22,8 @@ class Process:
     True
     """
 
+    clocks: tuple[Clock, ...]
+
     def __init__(self, frailty: Frailty | None) -> None:
         if not isinstance(frailty, Frailty | None):
             raise TypeError(
@@ -29,6 +38,23 @@ class Process:
         :meta private:
         """
         raise NotImplementedError
+
+    def expressions(self) -> list[TensorVariable]:
+        """List the expressions of the clocks and the frailty.
+
+        :meta private:
+        """
+        parts = [*self.clocks, self.frailty] if self.frailty else self.clocks
+        return [expression for part in parts for expression in part.expressions()]
+
+    def with_parts(self, clocks: Iterable[Clock], frailty: Frailty | None) -> Self:
+        """Copy it with others in place of its clocks, in their order, and of its frailty.
+
+        :meta private:
+        """
+        process = copy.copy(self)
+        process.clocks, process.frailty = tuple(clocks), frailty
+        return process
 
     def _clock_lines(self) -> list[list[str]]:
         raise NotImplementedError

@@ -1,19 +1,22 @@
-"""Short spellings of `MultiState` for one recurrent event, which takes its name from the data."""
+"""Short spellings of `MultiState` for one event, which takes its name from the data."""
 
 import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 
 from pymc_recurrent.clocks import StateGraph
-from pymc_recurrent.clocks.clock import Clock
+from pymc_recurrent.clocks.clock import Clock, Effect
 from pymc_recurrent.clocks.structure import Structure
 from pymc_recurrent.data import EventData
 from pymc_recurrent.data.problems import Problems, listing
+from pymc_recurrent.data.state_labels import UNNAMED_STATE, state_labels
 from pymc_recurrent.data.table import UNNAMED_EVENT
 from pymc_recurrent.frailty.base import Frailty
-from pymc_recurrent.graph.expressions import Expression, as_parameter, double_precision
+from pymc_recurrent.graph.blanks import parameters_of
+from pymc_recurrent.graph.expressions import Expression, double_precision
 from pymc_recurrent.graph.terms import count
 from pymc_recurrent.hazards import Exponential
 from pymc_recurrent.memory.excitation import Excitation
@@ -25,14 +28,18 @@ class _OneEvent(MultiState):
         clocks = [Clock(UNNAMED_EVENT, hazard, **settings) for hazard in hazards]
         super().__init__(clocks, frailty=frailty)
 
-    def structure_for(self, data: EventData) -> Structure:
+    def _named_clocks(self, data: EventData) -> tuple[Clock, ...]:
         seen = np.bincount(data.rows.event + 1, minlength=len(data.events) + 1)[1:]
         if np.count_nonzero(seen) > 1:
             self._refuse_several(data, int(seen.argmax()))
-        name = data.events[seen.argmax()] if data.events else UNNAMED_EVENT
         clocks = tuple(map(copy.copy, self.clocks))
         for clock in clocks:
-            clock.event = name
+            clock.event = data.events[seen.argmax()] if data.events else UNNAMED_EVENT
+        return clocks
+
+    def structure_for(self, data: EventData) -> Structure:
+        clocks = self._named_clocks(data)
+        name = clocks[0].event
         return StateGraph(
             events=(name,),
             states=(),
@@ -66,7 +73,7 @@ class GapTime(_OneEvent):
     Parameters
     ----------
     hazard : Hazard or PyMC distribution
-    log_hr, log_time_ratio : scalar expression
+    log_hr, log_time_ratio : scalar expression or str
         See `Clock`.
     frailty : Frailty, optional
 
@@ -80,8 +87,8 @@ class GapTime(_OneEvent):
     def __init__(
         self,
         hazard: Any,
-        log_hr: Expression = 0,
-        log_time_ratio: Expression = 0,
+        log_hr: Effect = 0,
+        log_time_ratio: Effect = 0,
         frailty: Frailty | None = None,
     ) -> None:
         effects = {"log_hr": log_hr, "log_time_ratio": log_time_ratio}
@@ -94,7 +101,7 @@ class CalendarTime(_OneEvent):
     Parameters
     ----------
     hazard : Hazard or PyMC distribution
-    log_hr, log_time_ratio : scalar expression
+    log_hr, log_time_ratio : scalar expression or str
         See `Clock`.
     frailty : Frailty, optional
 
@@ -106,12 +113,50 @@ class CalendarTime(_OneEvent):
     def __init__(
         self,
         hazard: Any,
-        log_hr: Expression = 0,
-        log_time_ratio: Expression = 0,
+        log_hr: Effect = 0,
+        log_time_ratio: Effect = 0,
         frailty: Frailty | None = None,
     ) -> None:
         effects = {"log_hr": log_hr, "log_time_ratio": log_time_ratio}
         super().__init__([hazard], frailty, time_scale="calendar", **effects)
+
+
+class SingleEvent(_OneEvent):
+    """Plain survival: one event, which ends the path. Its hazard is on the data's own time.
+
+    Its states are ``"at risk"`` and the event's name, unless the data name them.
+
+    Parameters
+    ----------
+    hazard : Hazard or PyMC distribution
+    log_hr, log_time_ratio : scalar expression or str
+        See `Clock`.
+    frailty : Frailty, optional
+
+    Examples
+    --------
+    >>> data = pr.EventData.from_times({"A": [2], "B": []}, end={"A": 2, "B": 4})
+    >>> pr.path_loglikelihood(pr.SingleEvent(pr.Weibull(2, 4)), data).eval().round(6)
+    array([-1.636294, -1.      ])
+    """
+
+    def __init__(
+        self,
+        hazard: Any,
+        log_hr: Effect = 0,
+        log_time_ratio: Effect = 0,
+        frailty: Frailty | None = None,
+    ) -> None:
+        effects = {"log_hr": log_hr, "log_time_ratio": log_time_ratio}
+        super().__init__([hazard], frailty, time_scale="calendar", **effects)
+
+    def structure_for(self, data: EventData) -> Structure:
+        (clock,) = self._named_clocks(data)
+        recorded = state_labels(data, [clock.event.partition("_")[0]])
+        before = UNNAMED_STATE if recorded is None else recorded[1][recorded[0][0]]
+        clock.source, clock.target = (before,), clock.event.removeprefix(f"{before}_")
+        structure = MultiState([clock]).structure_for(data)
+        return replace(structure, takes_any_name=clock.event == UNNAMED_EVENT)
 
 
 @double_precision()
@@ -127,9 +172,9 @@ class CountDependent(_OneEvent):
 
     Parameters
     ----------
-    alpha, beta : scalar expression
-        `beta` may be negative, while the intensity is not.
-    log_hr : scalar expression
+    alpha, beta : scalar expression, optional
+        `beta` may be negative, while the intensity is not. Their default priors are positive.
+    log_hr : scalar expression or str
     frailty : Frailty, optional
 
     Examples
@@ -141,12 +186,12 @@ class CountDependent(_OneEvent):
 
     def __init__(
         self,
-        alpha: Expression,
-        beta: Expression,
-        log_hr: Expression = 0,
+        alpha: Expression | None = None,
+        beta: Expression | None = None,
+        log_hr: Effect = 0,
         frailty: Frailty | None = None,
     ) -> None:
-        alpha, beta = as_parameter(alpha, "alpha"), as_parameter(beta, "beta")
+        alpha, beta = parameters_of(CountDependent, {"alpha": alpha, "beta": beta}).values()
         hazard = Exponential(rate=alpha + beta * count())
         exact = hazard._with(rate=_reaching_zero(alpha, beta) + beta * count())
         super().__init__([exact], frailty, log_hr=log_hr)
@@ -157,7 +202,7 @@ class Hawkes(_OneEvent):
 
     Parameters
     ----------
-    rate, jump, decay : scalar expression
+    rate, jump, decay : scalar expression, optional
         Each event has jump / decay direct offspring on average.
     frailty : Frailty, optional
     at_entry : scalar expression, optional
@@ -172,9 +217,9 @@ class Hawkes(_OneEvent):
 
     def __init__(
         self,
-        rate: Expression,
-        jump: Expression,
-        decay: Expression,
+        rate: Expression | None = None,
+        jump: Expression | None = None,
+        decay: Expression | None = None,
         frailty: Frailty | None = None,
         at_entry: Expression | None = None,
     ) -> None:

@@ -103,8 +103,8 @@ def _levels(term: Term, data: EventData, structure: Structure) -> tuple[Any, ...
     return levels or tuple(data.labels(term.label)[1].tolist())
 
 
-def specify(process: Process, data: EventData) -> tuple[Specification, list[TensorVariable]]:
-    """Split a process into its fixed structure and the model's variables that it uses."""
+def structure_of(process: Process, data: EventData) -> Structure:
+    """Resolve a process's names, after checking what the user passed."""
     if not isinstance(process, Process):
         raise TypeError(f"Expected a process, such as pr.GapTime(hazard), not {process!r}.")
     if not isinstance(data, EventData):
@@ -112,7 +112,12 @@ def specify(process: Process, data: EventData) -> tuple[Specification, list[Tens
             f"Expected EventData, not {type(data).__name__}. Read a table with "
             "pr.EventData.from_intervals(df) or another of its constructors."
         )
-    structure = process.structure_for(data)
+    return process.structure_for(data)
+
+
+def specify(process: Process, data: EventData) -> tuple[Specification, list[TensorVariable]]:
+    """Split a process with no blanks into its structure and the model's variables that it uses."""
+    structure = structure_of(process, data)
     expressions = _expressions(structure, process.frailty)
     found = model_inputs(expressions)
     values = [with_known_shape(variable) for variable in uncloned(found)]
@@ -128,7 +133,7 @@ def specify(process: Process, data: EventData) -> tuple[Specification, list[Tens
     )
     _check(specification, terms)
     for table, axis, index in lookups(expressions):
-        if term := term_of(index):
+        if (term := term_of(index)) and term.dim:
             _check_dims(term, specification.levels.get(term), declared_dims(table, axis))
     return specification, values
 

@@ -73,15 +73,20 @@ class Columns:
                 if not self.left_to_rules(term):
                     codes, labels = data.labels(name)
                     what = f"has {name} {show(labels[codes[row[i]]])}"
-                return f"{what}, which is not in the coordinate {term.dim!r}"
+                among = f"in the coordinate {term.dim!r}" if term.dim else "a level of the factor"
+                return f"{what}, which is not {among}"
 
             problems.add(
                 "unknown label",
                 values == UNSEEN,
                 rows.subject[row],
                 describe,
-                f"That has {listing(self._specification.levels[term], 5)}. In a prediction, "
-                'new_levels="sample" draws fresh effects for new labels.',
+                f"That has {listing(self._specification.levels[term], 5)}. "
+                + (
+                    'In a prediction, new_levels="sample" draws fresh effects for new labels.'
+                    if term.dim
+                    else "The fit says nothing of any other."
+                ),
             )
 
     def in_rows(self, row: np.ndarray, expression: Any) -> Callable[[Term], np.ndarray]:

@@ -100,7 +100,8 @@ class Tally(NamedTuple):
     counts, firsts : ndarray
         All events, and each path's first of each kind.
     entries, entry_times : ndarray
-        Entries to each state less exits from it, and the same sum of their times.
+        Entries to each state less exits from it, and the same sum of their times. A last column is
+        for the paths in which rules have stopped all the clocks, whatever their state.
     """
 
     grid: np.ndarray

@@ -56,6 +56,15 @@ def enable_at_event(
 
 
 @inlined
+def stopped_by_rules(timers: Timers) -> bool:
+    """Tell whether rules have left no clock running. On a graph, the state shows that."""
+    stopped = timers.by_rules
+    for k in range(len(timers.each) if stopped else 0):
+        stopped &= not timers.each[k].on
+    return stopped
+
+
+@inlined
 def tell_rules(machine: Machine, timers: Timers, command: int) -> None:
     """Have any rules `SAVE` their own state, or `RESTORE` it."""
     if timers.by_rules:

@@ -13,10 +13,10 @@ from pymc_recurrent.kernels.jit import compiled, inlined
 from pymc_recurrent.simulation import rare
 from pymc_recurrent.simulation import registers as reg
 from pymc_recurrent.simulation.arrays import Job, Output
-from pymc_recurrent.simulation.enabling import RESTORE, SAVE, tell_rules
+from pymc_recurrent.simulation.enabling import RESTORE, SAVE, stopped_by_rules, tell_rules
 from pymc_recurrent.simulation.random_numbers import open_stream, uniform
 from pymc_recurrent.simulation.stepping import focus, follow, happen
-from pymc_recurrent.simulation.tally import add_event, add_explosion, add_move
+from pymc_recurrent.simulation.tally import add_event, add_explosion, add_move, add_stop
 from pymc_recurrent.simulation.waiting import wait
 
 CEILING = 1_000_000
@@ -79,6 +79,8 @@ def _fire(job: Job, path: Any, row: int, event: int, time: float) -> bool:
     if len(out.tally.grid) and not path.retracing:
         if not move_is_tallied:
             add_move(out.tally, path, time, path.weight, source, path.state)
+        if stopped_by_rules(job.timers):
+            add_stop(out.tally, path, time, path.weight)
         weight = path.weight if rarity == rare.COMMON else 0.0
         if not add_event(out.tally, path, time, weight, event, first):
             return False
@@ -158,6 +160,8 @@ def run_paths(job: Job) -> None:
         state = follow(machine, timers, rows, subject, scratch.exposure[:0])
         if len(out.tally.grid):
             out.tally.entries[out.tally.group[subject], 0, state] += request.replicates
+            if stopped_by_rules(timers):
+                out.tally.entries[out.tally.group[subject], 0, -1] += request.replicates
         # If a hazard is invalid somewhere, paths are not forced, since they may never get there.
         forced = request.for_means and rare.measure_open_rows(job, subject)
         _copy(current, saved)

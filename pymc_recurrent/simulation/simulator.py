@@ -86,7 +86,7 @@ class Simulator:
 
     def _empty_output(self, capacity: int, grid: Any, group: Any) -> Output:
         n, events = self.timeline.entry.counts.shape
-        states = self.specification.structure.n_states
+        states = self.specification.structure.n_states + 1
         sums = (
             np.zeros((np.max(group) + 1, len(grid), k)) for k in (events, events, states, states)
         )

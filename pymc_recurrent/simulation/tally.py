@@ -38,6 +38,14 @@ def add_move(tally: Tally, path: Any, time: float, weight: float, source: int, t
 
 
 @inlined
+def add_stop(tally: Tally, path: Any, time: float, weight: float) -> None:
+    """Add a path in which rules have stopped all the clocks."""
+    group, k = _place(tally, path, time)
+    tally.entries[group, k, -1] += weight
+    tally.entry_times[group, k, -1] += weight * (time - path.zero)
+
+
+@inlined
 def add_explosion(tally: Tally, path: Any, time: float) -> None:
     """Make the counts inf from a time on, and all else unknown."""
     group, first = _place(tally, path, time)

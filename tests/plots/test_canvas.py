@@ -1,5 +1,6 @@
 """Every plot has labelled axes, keeps users' labels as text, and takes the common options."""
 
+import pandas as pd
 import pymc as pm
 import pytest
 from helpers import axes_of, windows
@@ -32,6 +33,8 @@ PLOTS = {
     "hazard": lambda data, **kw: pr.plot_hazard(by=NAME, **kw),
     "mean": lambda data, **kw: pr.plot_mean_cumulative(by=NAME, **kw),
     "occupancy": lambda data, **kw: pr.plot_state_occupancy(by=NAME, **kw),
+    "ppc": lambda data, **kw: pr.plot_ppc(by=NAME, **kw),
+    "risk": lambda data, **kw: pr.plot_forecast(horizon=2, subject=f"{NAME}3", **kw),
     "residuals": lambda data, **kw: pr.plot_residuals(**kw),
     "forecast": lambda data, **kw: pr.plot_forecast(horizon=2, **kw),
 }
@@ -58,3 +61,16 @@ def test_other_back_ends(name, prior):
 def test_plots_take_the_number_of_paths(name, prior, monkeypatch):
     monkeypatch.delattr(Simulated, "_raise_paths")
     assert axes_of(PLOTS[name](prior[0], n_paths=3, **prior[1]))
+
+
+@pytest.mark.parametrize("backend", ["matplotlib", "plotly", "bokeh"])
+def test_a_forest_plot_keeps_terms_as_text(backend):
+    table = pd.DataFrame({"event": NAME, "term": [NAME], "ratio": 2, "lower": 1, "upper": 3})
+    figure = pr.plot_ratios(table, backend=backend).viz["figure"].item()
+    if backend == "matplotlib":
+        figure.canvas.draw()
+        assert figure.axes[0].get_yticklabels()[0].get_text() == NAME.replace("$", r"\$")
+    elif backend == "plotly":
+        assert figure.layout.yaxis.ticktext[0].startswith("&lt;b&gt;")
+    else:
+        assert figure.children

@@ -94,3 +94,22 @@ def test_the_band_does_not_follow_the_data_under_a_wrong_model():
     wrong = pr.GapTime(pr.Weibull(1, 0.1), frailty=pr.GammaFrailty(1))
     (ax,) = axes_of(pr.plot_mean_cumulative(**fixed_model(wrong, data)))
     assert ax.lines[0].get_ydata()[-1] == pytest.approx(30, rel=0.02)
+
+
+def test_a_curve_has_a_key_units_and_numbers_at_risk():
+    frame = pr.load_data("cgd")
+    fit = fixed_model(pr.GapTime(pr.Weibull(1, 400)), pr.EventData.from_intervals(frame, unit="D"))
+    (ax,) = axes_of(pr.plot_mean_cumulative(by="treat", **fit))
+    key = [text.get_text() for text in ax.figure.legends[0].get_texts()]
+    assert key == ["treat = 0", "treat = 1", "Observed", "Fitted, median", "89% interval"]
+    assert ax.get_xlabel() == "Time (days)"
+    ends = frame.groupby(["treat", "id"])["stop"].max()
+    expected = [(ends[arm] >= time).sum() for arm in (0, 1) for time in ax.get_xticks()]
+    assert [int(text.get_text()) for text in ax.texts] == expected
+
+
+def test_a_hazard_names_its_source_and_its_time_scale():
+    data = pr.EventData.from_times([1.2, 2], 8, ["fail", "repair"], unit="hours")
+    ax = axes_of(pr.plot_hazard(**fixed_model(machine(), data)))[0]
+    labels = ax.get_title(), ax.get_xlabel(), ax.get_ylabel()
+    assert labels == ("fail, from up: Weibull", "Time in up (hours)", "Hazard (per hour)")

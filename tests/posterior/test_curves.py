@@ -118,3 +118,49 @@ def test_model_occupancy(function, key):
     # Staying well to the last time is computed exactly, which leaves only the reference's rounding.
     assert (abs(result.mean("draw") - np.transpose(curve[key])) < 4.5 * error + 1e-11).all()
     assert error.max() < 1e-3 * result.max()
+
+
+class UntilDeath(pr.Rules):
+    def start(self, run):
+        run.enable("visit")
+        run.enable("death")
+
+    def step(self, run, event):
+        (run.enable if event == "visit" else run.disable)("visit")
+
+
+def visits_until_death(how, death=0.1, frailty=None):
+    """Events at 0.5 and death: in closed form, simulated, or by rules with no states."""
+    family = (
+        (lambda rate: pr.Exponential(rate=rate))
+        if how == "exact"
+        else lambda r: pr.Weibull(1, 1 / r)
+    )
+    if how == "rules":
+        return pr.ClockSystem({"visit": family(0.5), "death": family(death)}, UntilDeath(), frailty)
+    clocks = [pr.Clock("visit", family(0.5)), pr.Clock("death", family(death), target="dead")]
+    return pr.MultiState(clocks, frailty=frailty)
+
+
+@pytest.mark.parametrize("death", [0.1, 0.002])
+@pytest.mark.parametrize("how", ["exact", "simulated", "rules"])
+def test_the_while_alive_rate_and_the_incidence_under_a_competing_death(how, death):
+    fit = fixed_model(visits_until_death(how, death), windows(1, 1)) | {"n_paths": 20_000}
+    tolerance = 1e-9 if how == "exact" else 0.02
+    rate = pr.event_rate(times=[1, 3, 9], since=1, **fit).sel(event="visit").squeeze()
+    np.testing.assert_allclose(rate, [np.nan, 0.5, 0.5], rtol=tolerance)
+    first = 0.5 / (0.5 + death) * -np.expm1(-2 * (0.5 + death))
+    risks = pr.cumulative_incidence(times=2, **fit).squeeze()
+    np.testing.assert_allclose(risks, [first, -np.expm1(-2 * death)], rtol=tolerance)
+
+
+@pytest.mark.parametrize("how", ["exact", "rules"])
+def test_both_average_over_a_frailty(how):
+    """With variance 1, the chance of no event at a total rate r is 1 / (1 + r t)."""
+    process = visits_until_death(how, 0.4, pr.GammaFrailty(1))
+    fit = fixed_model(process, windows(1, 1)) | {"n_paths": 30_000}
+    rate, risk = (
+        f(times=5, **fit).sel(event="visit") for f in (pr.event_rate, pr.cumulative_incidence)
+    )
+    assert rate.item() == pytest.approx(0.5 / 0.4 * (2 / 3) / (np.log(3) / 0.4), rel=0.025)
+    assert risk.item() == pytest.approx(0.5 / 0.9 * 4.5 / 5.5, rel=0.02)

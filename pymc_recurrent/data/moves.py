@@ -2,19 +2,39 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
+import numba
 import numpy as np
 
-from pymc_recurrent.clocks.state_graph import walk_states
-from pymc_recurrent.clocks.state_labels import refuse_states, state_labels
-from pymc_recurrent.data import DataError, EventData
 from pymc_recurrent.data.cells import name_key
 from pymc_recurrent.data.names import find
-from pymc_recurrent.data.problems import Problems, suggestion
+from pymc_recurrent.data.problems import DataError, Problems, suggestion
 from pymc_recurrent.data.rows import NO_EVENT, changes
-from pymc_recurrent.processes.multi_state import UNNAMED_STATE
+from pymc_recurrent.data.state_labels import UNNAMED_STATE, refuse_states, state_labels
+
+if TYPE_CHECKING:
+    from pymc_recurrent.data.event_data import EventData
 
 UNKNOWN = -1
+"""The target of an event that may lead anywhere."""
+LOST = -1
+"""The state after an event that cannot happen."""
+
+
+@numba.njit(cache=True)
+def walk_states(offsets: Any, event: Any, target: Any, first: Any) -> tuple[Any, Any]:
+    """Give the state during each row, and each subject's final state."""
+    during, final = np.empty(len(event), np.int32), np.empty(len(first), np.int32)
+    has_exit = (target >= 0).sum(1) > 0
+    for subject in range(len(first)):
+        state = first[subject]
+        for row in range(offsets[subject], offsets[subject + 1]):
+            during[row] = state
+            if event[row] != NO_EVENT and state != LOST and has_exit[state]:
+                state = target[state, event[row]]
+        final[subject] = state
+    return during, final
 
 
 @dataclass(frozen=True)
@@ -32,7 +52,7 @@ class Moves:
         The rows that only run on to an ``end=``, which an absorbing state cuts short.
     """
 
-    data: EventData
+    data: "EventData"
     states: list[str]
     source: np.ndarray
     target: np.ndarray
@@ -45,13 +65,23 @@ class Moves:
         entered = np.isin(np.arange(len(self.states)), self.target[self.target != self.source])
         return entered & ~self.has(self.data.rows.event != NO_EVENT)
 
+    @property
+    def final(self) -> np.ndarray:
+        """Mark the states that are known to end a path: the absorbing ones that `targets` names."""
+        return self.absorbing & self.named
+
+    @property
+    def over(self) -> np.ndarray:
+        """Mark the rows that come after a path has ended."""
+        return (self.final | (self.absorbing & ~self.has(~self.planned)))[self.source]
+
     def has(self, rows: np.ndarray) -> np.ndarray:
         """Mark the states of some rows."""
         return np.bincount(self.source[rows], minlength=len(self.states)) > 0
 
 
 def _given_targets(
-    data: EventData, targets: Mapping[str, str | None], states: list[str]
+    data: "EventData", targets: Mapping[str, str | None], states: list[str]
 ) -> dict[int, int | None]:
     """Resolve the names in `targets`, adding to `states` those that are new."""
     given: dict[int, int | None] = {}
@@ -69,7 +99,7 @@ def _position(state: str, states: list[str]) -> int:
 
 
 def _implied(
-    data: EventData, given: dict[int, int | None], size: int, planned: np.ndarray
+    data: "EventData", given: dict[int, int | None], size: int, planned: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Follow the events from the first state. One that is not `given` leaves the state as it is."""
     rows = data.rows
@@ -87,7 +117,7 @@ def _implied(
 
 
 def _recorded(
-    data: EventData, source: np.ndarray, given: dict[int, int | None], states: list[str]
+    data: "EventData", source: np.ndarray, given: dict[int, int | None], states: list[str]
 ) -> np.ndarray:
     """Take each event's target from the next row, or else from what that event does elsewhere."""
     rows, following, problems = data.rows, np.roll(source, -1), Problems(data.subjects)
@@ -130,7 +160,7 @@ def _recorded(
     return np.where(expected != UNKNOWN, expected, target)
 
 
-def moves_of(data: EventData, targets: Mapping[str, str | None]) -> Moves:
+def moves_of(data: "EventData", targets: Mapping[str, str | None]) -> Moves:
     """Read the states as the likelihood does, with `targets` in place of a process's clocks."""
     if not isinstance(targets, Mapping):
         raise TypeError('targets maps each event to its state, as in targets={"death": "dead"}.')

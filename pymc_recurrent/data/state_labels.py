@@ -2,20 +2,24 @@
 
 from collections.abc import Sequence
 from difflib import get_close_matches
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pymc_recurrent.data import EventData
 from pymc_recurrent.data.cells import name_key, read_labels
 from pymc_recurrent.data.names import find
 from pymc_recurrent.data.problems import Problems, listing, show, suggestion
 from pymc_recurrent.data.rows import changes
 
+if TYPE_CHECKING:
+    from pymc_recurrent.data.event_data import EventData
+
 COLUMN = "state"
+UNNAMED_STATE = "at risk"
 
 
 def state_labels(
-    data: EventData, expected: Sequence[str], is_covariate: bool = False
+    data: "EventData", expected: Sequence[str], is_covariate: bool = False
 ) -> tuple[np.ndarray, tuple[str, ...]] | None:
     """Give each row's position among the data's states (-1 if blank), and those states.
 
@@ -42,7 +46,7 @@ def state_labels(
 
 
 def refuse_states(
-    data: EventData, state: np.ndarray, labels: tuple[np.ndarray, tuple[str, ...]], remedy: str
+    data: "EventData", state: np.ndarray, labels: tuple[np.ndarray, tuple[str, ...]], remedy: str
 ) -> None:
     """Refuse the rows whose label is blank, or for which `state` is -1."""
     (codes, names), problems = labels, Problems(data.subjects)
@@ -64,7 +68,7 @@ def refuse_states(
     problems.raise_if_any()
 
 
-def match_states(data: EventData, states: Sequence[str], is_covariate: bool) -> np.ndarray | None:
+def match_states(data: "EventData", states: Sequence[str], is_covariate: bool) -> np.ndarray | None:
     """Give each row's position among a process's `states`, if the data record any."""
     if (labels := state_labels(data, states, is_covariate)) is None:
         return None

@@ -1,0 +1,194 @@
+"""The coefficients of one product of a formula, as a table with an axis for each part."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+
+from pymc_recurrent.graph.formulas import Part, Product
+from pymc_recurrent.priors.parts import Factor, Numbers
+from pymc_recurrent.priors.samples import Sample
+from pymc_recurrent.priors.variables import Variables
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """A part, and how it varies over the time at risk.
+
+    Attributes
+    ----------
+    means : ndarray
+        Each level's share, or each number's mean.
+    spread : float
+        A large difference: 1 between levels, the distance between two values, or two standard
+        deviations. It is 0 for a part that never varies.
+    centre : tensor, optional
+        A number's value in the reference subject. For a basis that is 0.
+    """
+
+    part: Factor | Numbers
+    means: np.ndarray
+    spread: float
+    centre: TensorVariable | None = None
+
+
+def axis_of(part: Factor | Numbers, sample: Sample, variables: Variables) -> Axis:
+    """Measure a part."""
+    values = sample.of(part.expressions[0])
+    if isinstance(part, Factor):
+        shares = np.bincount(values, sample.weight, len(part.levels))
+        return Axis(part, shares, float(len(part.levels) > 1))
+    if part.is_basis:
+        return Axis(part, np.zeros(len(part.expressions)), 2 * np.sqrt(len(part.expressions)))
+    (mean, sd), low, high = sample.mean_and_sd(values), values.min(), values.max()
+    two_valued = ((values == low) | (values == high)).all()
+    centre = variables.fixed(f"{part.name}_centre", low if two_valued else mean)[0]
+    return Axis(part, np.array([mean]), high - low if two_valued else 2 * sd, centre)
+
+
+class Block:
+    """One product. Cells of its table that the `earlier` products account for are fixed at 0.
+
+    Attributes
+    ----------
+    product : Product
+    axes : list of Axis
+    contrasted : list of bool
+        The factors whose levels are set against their reference level.
+    position : ndarray of int
+        Each cell's position among the coefficients, or -1.
+    """
+
+    def __init__(
+        self, product: Product, axes: dict[Part, Axis], earlier: Sequence[Product]
+    ) -> None:
+        self.product, self.axes = product, [axes[part] for part in product.parts]
+        factors = {part for part, axis in axes.items() if isinstance(axis.part, Factor)}
+
+        def is_spanned(parts: set[Part]) -> bool:
+            return any(parts <= {*x.parts} <= parts | factors for x in earlier)
+
+        own = {*product.parts}
+        self.contrasted = [part in factors and is_spanned(own - {part}) for part in product.parts]
+        free = np.ones([len(axis.means) for axis in self.axes], bool)
+        references = tuple(getattr(axis.part, "reference", slice(None)) for axis in self.axes)
+        for k in np.flatnonzero(self.contrasted):
+            np.moveaxis(free, k, 0)[references[k]] = False
+        if own & factors and not any(self.contrasted) and own <= factors and is_spanned(set()):
+            free[references] = False
+        self.position = np.where(free, free.cumsum().reshape(free.shape) - 1, -1)
+        self.cells = [cell for cell in np.ndindex(free.shape) if free[cell]]
+
+    @property
+    def name(self) -> str:
+        """Its parts' names."""
+        return ":".join(axis.part.name for axis in self.axes)
+
+    @property
+    def is_scalar(self) -> bool:
+        """It has one coefficient, whatever the data."""
+        return all(axis.centre is not None for axis in self.axes)
+
+    @property
+    def has_basis(self) -> bool:
+        """Its coefficients mean nothing one by one."""
+        return any(isinstance(axis.part, Numbers) and axis.part.is_basis for axis in self.axes)
+
+    @property
+    def spread(self) -> float:
+        """A large difference in what a coefficient multiplies."""
+        return float(np.prod([axis.spread or 1 for axis in self.axes]))
+
+    def _levels(self, cell: tuple[int, ...]) -> list[str | None]:
+        return [
+            str(axis.part.levels[k])
+            if isinstance(axis.part, Factor)
+            else (str(k + 1) if axis.part.is_basis else None)
+            for axis, k in zip(self.axes, cell, strict=True)
+        ]
+
+    def label(self, cell: tuple[int, ...]) -> str:
+        """Name a coefficient, as in ``arm[B]:age``."""
+        return ":".join(
+            axis.part.name + ("" if level is None else f"[{level}]")
+            for axis, level in zip(self.axes, self._levels(cell), strict=True)
+        )
+
+    def coordinate(self) -> list[str]:
+        """Label the coefficients, as in ``B vs A``, so that draws say what they are set against."""
+        first = self._levels(tuple(getattr(axis.part, "reference", 0) for axis in self.axes))
+        against = [f" vs {x}" * is_set for x, is_set in zip(first, self.contrasted, strict=True)]
+        return [
+            ", ".join(x + y for x, y in zip(self._levels(cell), against, strict=True) if x)
+            for cell in self.cells
+        ]
+
+    @cached_property
+    def _numeric(self) -> list[int]:
+        return [k for k, axis in enumerate(self.axes) if isinstance(axis.part, Numbers)]
+
+    def _slices(self, table: np.ndarray) -> list[tuple[np.ndarray, list[TensorVariable]]]:
+        """For each choice of numbers, give the table by the factors' levels, and those numbers."""
+        moved = np.moveaxis(table, self._numeric, range(len(self._numeric)))
+        return [
+            (
+                moved[(*choice, ...)],
+                [
+                    self.axes[k].part.expressions[i]
+                    for k, i in zip(self._numeric, choice, strict=True)
+                ],
+            )
+            for choice in np.ndindex(moved.shape[: len(self._numeric)])
+        ]
+
+    @property
+    def _factors(self) -> list[Factor]:
+        return [axis.part for axis in self.axes if isinstance(axis.part, Factor)]
+
+    def expression(self, coefficients: TensorVariable) -> TensorVariable:
+        """Give the effect for one subject at one moment."""
+        indices, effects = tuple(factor.index for factor in self._factors), []
+        for position, numbers in self._slices(self.position):
+            if indices:
+                effect = pt.concatenate([np.zeros(1), coefficients])[position + 1][indices]
+            else:
+                effect = coefficients[int(position)] if coefficients.ndim else coefficients
+            effects.append(reduce(pt.mul, numbers, effect))
+        return reduce(pt.add, effects)
+
+    def at_reference(self, coefficients: TensorVariable) -> list[TensorVariable]:
+        """Give the effect for the reference subject, unless that is 0."""
+        position = self.position[tuple(getattr(axis.part, "reference", 0) for axis in self.axes)]
+        if position < 0 or self.has_basis:
+            return []
+        centres = [axis.centre for axis in self.axes if axis.centre is not None]
+        return [
+            reduce(pt.mul, centres, coefficients[position] if coefficients.ndim else coefficients)
+        ]
+
+    def means(self, sample: Sample, weight: np.ndarray) -> np.ndarray:
+        """Average what each coefficient multiplies."""
+        codes, result = [sample.of(x.index) for x in self._factors], np.zeros(len(self.cells) + 1)
+        for position, numbers in self._slices(self.position):
+            own = np.broadcast_to(position[tuple(codes)] + 1, len(sample))
+            result += np.bincount(
+                own, reduce(np.multiply, map(sample.of, numbers), weight), len(result)
+            )
+        return result[1:]
+
+    def passed_down(self, lower: "Block") -> np.ndarray:
+        """Give the matrix from its coefficients to what they add on average to a `lower` one's."""
+        table: Any = np.equal.outer(np.arange(len(self.cells)), self.position).astype(np.float64)
+        parts = list(self.product.parts)
+        for part in [part for part in parts if part not in lower.product.parts]:
+            means = self.axes[self.product.parts.index(part)].means
+            table = np.tensordot(table, means, (1 + parts.index(part), 0))
+            parts.remove(part)
+        table = table.transpose(0, *(1 + parts.index(part) for part in lower.product.parts))
+        for k in np.flatnonzero(lower.contrasted):
+            table = table - table.take([getattr(lower.axes[k].part, "reference", 0)], 1 + k)
+        return table[:, lower.position >= 0].T

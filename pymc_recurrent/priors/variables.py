@@ -1,0 +1,138 @@
+"""Add named variables to the model: in the user's units, and standardised for the sampler."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, count
+from typing import Any, Self
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.shape_utils import change_dist_size
+from pymc.logprob.transforms import Transform
+from pytensor.tensor import TensorVariable
+
+from pymc_recurrent.graph.blanks import data_constant
+
+BEND = 0.3
+"""Where `Softplus` turns from logarithmic to linear, as a share of the prior's scale."""
+
+
+class Standardised(Transform):
+    """Lets the sampler see a normal or log-normal variable as its distance from the prior's centre.
+
+    That centre and the prior's spread may be other variables, so this also does the work of a
+    non-centred parameterisation.
+
+    Parameters
+    ----------
+    log : bool
+        The variable is log-normal.
+    information : ndarray, optional
+        Roughly the precision that the data give each entry. The unit of distance is then the
+        spread given both the prior and the data, which centres the well-informed entries.
+    """
+
+    name = "standardised"
+    ndim_supp = 0
+
+    def __init__(self, log: bool = False, information: np.ndarray | None = None) -> None:
+        self.log, self.information = log, information
+
+    def _unit(self, sigma: TensorVariable) -> TensorVariable:
+        if self.information is None:
+            return sigma
+        return sigma / pt.sqrt(1 + pt.square(sigma) * self.information)
+
+    def forward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        *_, mu, sigma = inputs
+        return (((pt.log(value) if self.log else value) - mu) / self._unit(sigma)).astype(
+            value.dtype
+        )
+
+    def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        *_, mu, sigma = inputs
+        linear = (mu + self._unit(sigma) * value).astype(value.dtype)
+        return pt.exp(linear) if self.log else linear
+
+    def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        *_, mu, sigma = inputs
+        unit = self._unit(sigma)
+        return pt.log(unit) + (mu + unit * value if self.log else pt.zeros_like(value))
+
+
+class Softplus(Transform):
+    """Lets the sampler see a positive variable on a scale that is logarithmic only near 0.
+
+    On the log scale, the effects that a standard deviation multiplies tighten exponentially as it
+    grows, which makes NUTS diverge in its upper tail.
+    """
+
+    name = "softplus"
+    ndim_supp = 0
+
+    def forward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        x = value / (BEND * inputs[-1])
+        return (x + pt.log1mexp(-x)).astype(value.dtype)
+
+    def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        return (BEND * inputs[-1] * pt.softplus(value)).astype(value.dtype)
+
+    def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        return pt.log(BEND * inputs[-1]) - pt.softplus(-value)
+
+
+@dataclass(frozen=True)
+class Variables:
+    """Makes variables whose names begin with a `prefix`.
+
+    A name that is taken also gets that of the `path` before it.
+    """
+
+    model: Any
+    path: str
+    prefix: str = ""
+
+    def under(self, word: str) -> Self:
+        """Lengthen the prefix."""
+        return replace(self, prefix=f"{self.prefix}{word}_")
+
+    def _free_name(self, word: str) -> str:
+        # A netCDF file would read a slash as the start of a group.
+        name = (self.prefix + word).replace(" / ", "/").replace("/", " over ")
+        numbered = (f"{self.path}_{k}_{name}" for k in count(2))
+        return next(filter(self.is_free, chain([name, f"{self.path}_{name}"], numbered)))
+
+    def is_free(self, name: str) -> bool:
+        """Tell whether no variable and no dimension has a name."""
+        full = self.model.name_for(name)
+        return not self.model.named_vars.tree_contains(full) and full not in self.model.coords
+
+    def dim(self, word: str, labels: Sequence[Any]) -> str:
+        """Add a coordinate."""
+        name = self.model.name_for(self._free_name(word))
+        self.model.add_coord(name, labels)
+        return name
+
+    def fixed(self, word: str, value: Any) -> TensorVariable:
+        """Record numbers that were taken from the data, so that a saved posterior keeps them."""
+        constant = data_constant(self.model.name_for(self._free_name(word)), value)
+        self.model.register_data_var(constant)
+        return constant
+
+    def derived(self, word: str, value: TensorVariable, *dims: str) -> TensorVariable:
+        """Add a Deterministic."""
+        return pm.Deterministic(self._free_name(word), value, self.model, dims or None)
+
+    def random(
+        self, word: str, prior: TensorVariable, *dims: str, information: Any = None
+    ) -> TensorVariable:
+        """Add a free variable with a copy of a ``.dist()`` as its prior."""
+        shape, op = tuple(len(self.model.coords[dim]) for dim in dims), prior.owner.op
+        variable = change_dist_size(prior, shape[: len(shape) - op.ndim_supp])
+        options = {}
+        if isinstance(op, pm.Normal | pm.LogNormal):
+            options["default_transform"] = Standardised(isinstance(op, pm.LogNormal), information)
+        elif isinstance(op, pm.HalfNormal | pm.Gamma):
+            options["default_transform"] = Softplus()
+        return self.model.register_rv(variable, self._free_name(word), dims=dims or None, **options)
