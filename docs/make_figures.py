@@ -1,4 +1,4 @@
-"""Draw the figures of the README and of prediction.md."""
+"""Draw the figures of the README and of the manual."""
 
 from pathlib import Path
 
@@ -12,30 +12,39 @@ az.style.use("arviz-variat")
 
 cgd = pr.EventData.from_intervals(pr.load_data("cgd"), unit="days")
 with pm.Model():
-    process = pr.GapTime(
-        pr.Weibull(pm.LogNormal("shape", 0, 0.5), pm.LogNormal("scale", 5.5, 1)),
-        log_hr=pm.Normal("treat", 0, 1) * pr.col("treat"),
-        frailty=pr.GammaFrailty(pm.Exponential("variance", 1)),
-    )
+    process = pr.GapTime(pr.Weibull(), "treat + age + (1 | center)", frailty=pr.GammaFrailty())
     pr.RecurrentPath("infections", process, observed=cgd)
-    idata = pm.sample(random_seed=1)
+    idata = pm.sample(chains=4, random_seed=1)
+    print(pr.hazard_ratios(idata).round(3))
     plots = {
         "mean_cumulative": pr.plot_mean_cumulative(idata, by="treat"),
         "hazard": pr.plot_hazard(idata, by="treat"),
         "residuals": pr.plot_residuals(idata),
+        "ppc": pr.plot_ppc(idata, by="treat"),
         "forecast": pr.plot_forecast(idata, horizon=180),
+        "risk": pr.plot_forecast(idata, horizon=180, subject=2),
     }
 
 lungs = pr.EventData.from_intervals(pr.load_data("bosms3"), state="state", unit="years")
-moves = [("well", "bos"), ("well", "dead"), ("bos", "dead")]
 with pm.Model():
-    shape, scale = pm.LogNormal("shape", 0, 0.5, shape=3), pm.LogNormal("scale", 2, 1, shape=3)
-    clocks = [
-        pr.Clock(f"{a}_{b}", pr.Weibull(shape[k], scale[k]), a, b) for k, (a, b) in enumerate(moves)
-    ]
-    pr.RecurrentPath("lungs", pr.MultiState(clocks), observed=lungs)
+    process = pr.MultiState.from_moves({"well": ["bos", "dead"], "bos": ["dead"]}, pr.Weibull())
+    pr.RecurrentPath("lungs", process, observed=lungs)
     plots["state_occupancy"] = pr.plot_state_occupancy(pm.sample(random_seed=1))
-plots["events"] = pr.plot_events(lungs, max_subjects=60)
+
+bladder = pr.EventData.from_intervals(pr.load_data("bladder1"), state="state", unit="months")
+plots["events"] = pr.plot_events(bladder, max_subjects=40)
+with pm.Model():
+    effects = "thiotepa + pyridoxine + number"
+    clocks = [
+        pr.Clock("recurrence", pr.Weibull(), log_hr=effects),
+        pr.Clock("death", pr.Weibull(), target="dead", log_hr=effects),
+    ]
+    pr.RecurrentPath(
+        "tumours",
+        pr.MultiState(clocks, frailty=pr.GammaFrailty(events="recurrence")),
+        observed=bladder,
+    )
+    plots["ratios"] = pr.plot_ratios(pr.hazard_ratios(pm.sample(random_seed=1), ci_prob=0.95))
 
 for name, plot in plots.items():
     plot.savefig(FOLDER / f"{name}.png", dpi=90)

@@ -5,25 +5,18 @@ import pymc as pm
 
 import pymc_recurrent as pr
 
-data = pr.EventData.from_intervals(pr.load_data("cgd"))
+data = pr.EventData.from_intervals(pr.load_data("cgd"), unit="days")
 
-with pm.Model(coords=data.coords("center")) as model:
-    shape = pm.LogNormal("shape", 0, 0.5)
-    scale = pm.LogNormal("scale", 5.5, 1)
-    treat = pm.Normal("treat", 0, 1)
-    site_sd = pm.HalfNormal("site_sd", 0.3)
-    site = site_sd * pm.Normal("site", 0, 1, dims="center")
-    process = pr.GapTime(
-        pr.Weibull(shape, scale),
-        log_hr=treat * pr.col("treat") + site[pr.index("center")],
-        frailty=pr.GammaFrailty(pm.Exponential("variance", 1)),
-    )
+with pm.Model() as model:
+    process = pr.GapTime(pr.Weibull(), "treat + age + (1 | center)", frailty=pr.GammaFrailty())
     pr.RecurrentPath("infections", process, observed=data)
 
 if __name__ == "__main__":
+    print(data.summary(by="treat"))
     with model:
         idata = pm.sample(chains=4, random_seed=1)
+        print(pr.hazard_ratios(idata).round(3))
         plot = pr.plot_mean_cumulative(idata, by="treat")
-    print(az.summary(idata, var_names=["shape", "scale", "treat", "site_sd", "variance"]))
+    print(az.summary(idata, var_names=["infection_shape", "infection_scale", "frailty_variance"]))
     plot.savefig("quickstart.png")
     print("Saved quickstart.png")
