@@ -34,6 +34,8 @@ class Coefficient(NamedTuple):
 
     Attributes
     ----------
+    against : str or None
+        The reference level, if it is the main effect of a factor.
     variable : str
         The name of the model's variable that holds it, at `position`.
     terms : list of Term
@@ -41,6 +43,7 @@ class Coefficient(NamedTuple):
     """
 
     label: str
+    against: str | None
     variable: str
     position: tuple[int, ...]
     terms: list[Term]

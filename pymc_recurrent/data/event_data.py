@@ -395,26 +395,28 @@ class EventData:
             return self.rows.subject, self.subjects
         return self.covariates.labels(column, self.rows, self.subjects)
 
-    def groups(self, by: str | None) -> tuple[np.ndarray, np.ndarray]:
-        """Give each subject's position among the labels of `by`, and the labels.
+    def groups(self, by: str | None, of_rows: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """Give each subject's position among the labels of `by`, or each row's, and the labels.
 
         :meta private:
         """
         if not isinstance(by, str | None):
             raise TypeError("by= takes one column. To cross two, add their pair with assign().")
         if by is None:
-            return np.zeros(len(self.subjects), np.int64), np.zeros(1)
+            return np.zeros(len(self.rows if of_rows else self.subjects), np.int64), np.zeros(1)
         codes, labels = self.labels(by)
         problems = Problems(self.subjects)
         problems.add(
             "no single group",
-            (codes < 0) | (changes(codes) & ~changes(self.rows.subject)),
+            (codes < 0) | (changes(codes) & ~changes(self.rows.subject) & (not of_rows)),
             self.rows.subject,
-            lambda i: f"has a missing or changing value of {by!r}",
-            "by= needs a column with one value for each subject.",
+            lambda i: f"has a missing {'' if of_rows else 'or changing '}value of {by!r}",
+            f"by= needs a column with one value for each {'row' if of_rows else 'subject'}.",
         )
         problems.raise_if_any()
-        present, group = np.unique(codes[self.rows.first], return_inverse=True)
+        present, group = np.unique(
+            codes if of_rows else codes[self.rows.first], return_inverse=True
+        )
         return group, labels[present]
 
     def coords(self, *columns: str) -> dict[str, list[Any]]:

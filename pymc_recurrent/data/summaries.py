@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from pymc_recurrent.data.moves import UNKNOWN, moves_of
-from pymc_recurrent.data.problems import Problems
 from pymc_recurrent.data.rows import NO_EVENT
 
 if TYPE_CHECKING:
@@ -16,27 +15,13 @@ if TYPE_CHECKING:
 type Targets = Mapping[str, str | None] | None
 
 
-def _groups(data: "EventData", by: str | None) -> tuple[np.ndarray, np.ndarray]:
-    """Give each row's group, and the labels. A subject may move between groups."""
-    if by is None:
-        return np.zeros(len(data.rows), int), np.zeros(1)
-    if not isinstance(by, str):
-        raise TypeError("by= takes one column. To cross two, add their pair with assign().")
-    (codes, labels), problems = data.labels(by), Problems(data.subjects)
-    problems.add(
-        "no group",
-        codes < 0,
-        data.rows.subject,
-        lambda i: f"has a missing value of {by!r}",
-        'Fill it in, for example with the label "unknown".',
-    )
-    problems.raise_if_any()
-    return codes, labels
-
-
 def summary(data: "EventData", by: str | None, targets: Targets) -> pd.DataFrame:
     """Compute `EventData.summary`."""
-    moves, rows, (group, labels) = moves_of(data, targets or {}), data.rows, _groups(data, by)
+    moves, rows, (group, labels) = (
+        moves_of(data, targets or {}),
+        data.rows,
+        data.groups(by, of_rows=True),
+    )
     columns = {"group": group, "state": moves.source, "event": rows.event, "subject": rows.subject}
     frame = pd.DataFrame(columns | {"time": rows.stop - rows.start})[~moves.over]
     at_risk = frame.groupby(["group", "state"]).agg(

@@ -17,6 +17,7 @@ from pymc_recurrent.graph.expressions import as_parameter
 from pymc_recurrent.graph.terms import Term, terms_in
 
 BLANK_KINDS = frozenset({"default", "formula"})
+NO_UNIT = "no unit"
 
 
 @dataclass(frozen=True, eq=False)

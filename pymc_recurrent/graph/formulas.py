@@ -4,10 +4,12 @@ A *part* is a column or a call, such as ``age`` or ``log(dose)``. A *product* is
 interaction of several, which R calls a term.
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
 from formulae import expr
 from formulae.parser import ParseError, Parser
 from formulae.scanner import ScanError, Scanner
@@ -17,6 +19,9 @@ from pymc_recurrent.data.problems import suggestion
 from pymc_recurrent.graph.arithmetic import is_random
 from pymc_recurrent.graph.terms import Term
 
+QUOTED = re.compile(r"""(`.*?`|'.*?'|".*?")""")
+SCIENTIFIC = re.compile(QUOTED.pattern + r"|(?<![\w.])\d+(\.\d+)?[eE][-+]?\d+")
+"""A number such as 1e-3, which the parser does not know."""
 HOW_TO_WRITE = (
     "Put a name that has spaces or signs in backticks, as in `body mass`. Write powers with **, "
     "and arithmetic inside I(), as in I(age ** 2)."
@@ -162,7 +167,12 @@ def _parsed(text: str, is_key: bool = False) -> list[Product]:
     try:
         if text.count("`") % 2:
             raise ParseError("a backtick is not closed")
-        parser = Parser(Scanner(text.strip().removeprefix("~") or " ").scan(add_intercept=False))
+        if "&" in QUOTED.sub("", text):
+            raise ParseError("for two conditions at once, multiply them: I((a > 0) * (b > 0))")
+        plain = SCIENTIFIC.sub(
+            lambda x: x[1] or np.format_float_positional(float(x[0]), trim="-"), text
+        )
+        parser = Parser(Scanner(plain.strip().removeprefix("~") or " ").scan(add_intercept=False))
         tree = parser.parse()
         # The parser stops quietly at whatever it cannot use.
         if not parser.at_end():

@@ -38,9 +38,11 @@ def chosen_events(names: Sequence[str], events: Any) -> np.ndarray:
     return found
 
 
-def series_of(data: EventData, by: str | None) -> tuple[np.ndarray, np.ndarray]:
-    """Group the subjects, into no more groups than there are colours."""
-    group, labels = data.groups(by)
+def series_of(
+    data: EventData, by: str | None, of_rows: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """Group the subjects or the rows, into no more groups than there are colours."""
+    group, labels = data.groups(by, of_rows)
     if len(labels) > MOST_SERIES:
         raise ValueError(
             f"{by!r} has {len(labels)} values, and a plot can tell {MOST_SERIES} apart. "
@@ -77,7 +79,7 @@ class Canvas:
             rcParams["stats.ci_prob"],
         )
         self.draw = import_module(f"arviz_plots.backend.{self._backend}")
-        columns = 2 if len(titles) == 4 else min(columns, len(titles))
+        self.columns = columns = 2 if len(titles) == 4 else min(columns, len(titles))
         rows = -(-len(titles) // columns)
         size = np.array([3.6 + 3.8 * columns, 0.6 + height * rows])
         figure: dict[str, Any] = {
@@ -195,7 +197,7 @@ class Canvas:
             style.update(marker=marker, linestyle="none")
         return key
 
-    def key(self, fitted: str = "Fitted", observed: bool = False) -> Key:
+    def key(self, fitted: str, observed: bool = False) -> Key:
         """List any groups, and say what the bands are, and the steps if some are `observed`."""
         several = len(self._series) > 1
         color = GREY if several else self.color(0)

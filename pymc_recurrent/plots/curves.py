@@ -172,12 +172,16 @@ def _plot_curve(
                 tops.append(observed[series, k, seen].max(initial=0))
         height = "Mean events per subject" if counts else "Probability"
         canvas.label(panel, with_unit("Time", fit.data), height)
+        top = max(tops) or 1
         if has_table:
-            top = (max(tops) or 1) if counts else 1
-            draw_at_risk(canvas, panel, top, times, partial(_at_risk, fit, group), names)
-        elif not counts:
-            canvas.draw.ylim((-0.02, 1.02), canvas[panel])
-    return canvas.finish(canvas.key(observed=has_steps))
+            # Only the first panel of a row has the room to name the groups.
+            named = [
+                str(x) * (panel % canvas.columns == 0) for x in (groups.tolist() if by else [""])
+            ]
+            draw_at_risk(canvas, panel, top, times, partial(_at_risk, fit, group), named)
+        else:
+            canvas.draw.ylim((-0.02 * top, 1.03 * top), canvas[panel])
+    return canvas.finish(canvas.key(fit.label, observed=has_steps))
 
 
 def plot_mean_cumulative(
@@ -299,7 +303,9 @@ def plot_hazard(
     ----------
     ages : array, optional
         By default, up to the greatest age that each clock reached.
-    idata, by, events, n_paths, backend, figure_kwargs, **options
+    by : str, optional
+        A column whose groups get a colour each. It may change within a subject.
+    idata, events, n_paths, backend, figure_kwargs, **options
         See `plot_mean_cumulative`. Nothing is simulated, whatever `n_paths`.
 
     Examples
@@ -307,7 +313,7 @@ def plot_hazard(
     >>> plot = pr.plot_hazard(idata, by="treat", model=model)
     """
     fit = Fit(idata, by, **with_draws(options))
-    structure, (group, groups) = fit.specification.structure, series_of(fit.data, by)
+    structure, (group, groups) = fit.specification.structure, series_of(fit.data, by, of_rows=True)
     # Events that share a clock share a panel, so by default each such set counts as one event.
     leaders = np.unique(structure.event[np.unique(structure.clock, return_index=True)[1]])
     shown = leaders[:MOST_EVENTS] if events is None else chosen_events(structure.events, events)
@@ -319,4 +325,4 @@ def plot_hazard(
         canvas.draw.ylim((0, 1.05 * top or 1), canvas[panel])
         time = with_unit(clock_time(structure, clocks[panel]), fit.data)
         canvas.label(panel, time, per_unit("Hazard", fit.data))
-    return canvas.finish(canvas.key())
+    return canvas.finish(canvas.key(fit.label))

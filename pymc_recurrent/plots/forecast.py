@@ -50,6 +50,34 @@ def _only(timeline: Timeline, subject: Any) -> Timeline:
     return timeline.only(found)
 
 
+def _totals(fit: Fit, timeline: Timeline, ahead: np.ndarray) -> np.ndarray:
+    """Count the events of one future at each draw, by draw, time and event."""
+    return np.stack([out.tally.counts[0].cumsum(0) for _, out in futures(fit, timeline, ahead)])
+
+
+def _risk_curves(
+    fit: Fit, timeline: Timeline, shown: np.ndarray, ahead: np.ndarray, n_paths: Any, *figure: Any
+) -> Any:
+    """Draw one subject's chance of each event, and its further count of those that can recur."""
+    structure, (subject,) = fit.specification.structure, timeline.data.subjects.tolist()
+    if structure.absorbing[timeline.state].all():
+        raise ValueError(f"The path of subject {subject!r} has ended, so it has no forecast.")
+    chances, totals = _chances(fit, timeline, ahead, n_paths)[:, 0], _totals(fit, timeline, ahead)
+    panels = []
+    for k in shown[np.isin(shown, structure.event[structure.can_run()[timeline.state].any(0)])]:
+        panels.append((k, "Probability of the event", chances[:, k]))
+        if k in structure.recurring_events():
+            panels.append((k, "Further events", totals[:, :, k]))
+    if not panels:
+        raise ValueError(f"Subject {subject!r} can no longer have any of these events.")
+    titles = [f"{event_title(structure, k)}: subject {subject}" for k, _, _ in panels]
+    canvas = Canvas(titles, [""], *figure, columns=2)  # type: ignore[misc]
+    for panel, (_, height, draws) in enumerate(panels):
+        canvas.draw.ylim((0, 1.05 * canvas.band(panel, 0, ahead, draws) or 1), canvas[panel])
+        canvas.label(panel, with_unit("Time ahead", fit.data), height)
+    return canvas.finish(canvas.key("Forecast"))
+
+
 def plot_forecast(
     idata: xr.DataTree,
     horizon: float,
@@ -91,21 +119,16 @@ def plot_forecast(
     shown, ahead = chosen_events(structure.events, events), np.linspace(0, end[0], POINTS)
     subjects, time = timeline.data.subjects, with_unit("Time ahead", fit.data)
     fit.check_size(len(subjects) * len(structure.events))
-    if alone := len(subjects) == 1:
-        parts, chances = [f"subject {subjects[0]}"] * 2, _chances(fit, timeline, ahead, n_paths)
-    else:
-        parts = ["all subjects", "most at risk"]
-        subjects, chances = _most_at_risk(fit, timeline, end, shown, max_subjects, n_paths)
-    totals = np.stack([out.tally.counts[0].cumsum(0) for _, out in futures(fit, timeline, ahead)])
+    if len(subjects) == 1:
+        return _risk_curves(fit, timeline, shown, ahead, n_paths, backend, figure_kwargs)
+    parts = "all subjects", "most at risk"
+    subjects, chances = _most_at_risk(fit, timeline, end, shown, max_subjects, n_paths)
+    totals = _totals(fit, timeline, ahead)
     titles = [f"{event_title(structure, k)}: {part}" for k in shown for part in parts]
     canvas = Canvas(titles, [""], backend, figure_kwargs, columns=2)
     for row, k in enumerate(shown):
         canvas.band(2 * row, 0, ahead, totals[:, :, k])
         canvas.label(2 * row, time, "Further events")
-        if alone:
-            canvas.band(2 * row + 1, 0, ahead, chances[:, 0, k])
-            canvas.label(2 * row + 1, time, "Probability of at least one")
-            continue
         top = np.argsort(chances[:, :, k].mean(0), kind="stable")[-max_subjects:]
         (low, middle, high), y = canvas.interval(chances[:, top, k]), np.arange(len(top))
         canvas.segments(2 * row + 1, low, high, y, color=canvas.color(0))

@@ -36,6 +36,8 @@ def _ticks(low: float, high: float) -> np.ndarray:
 
     if high < 3 * low:
         ticks = np.append(MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(low, high), 1)
+    elif high < 12 * low:
+        ticks = np.outer([0.01, 0.1, 1, 10], [1, 1.5, 2, 3, 5, 7]).ravel()
     elif high < 300 * low:
         ticks = np.outer(10.0 ** np.arange(-3, 3), [1, 2, 5]).ravel()
     else:
@@ -88,13 +90,14 @@ def plot_ratios(
     canvas.segments(0, left, right, y, color=canvas.color(0))
     draw.scatter(middle, y, target, color=canvas.color(0))
     draw.vline(place(0.0), target, color=GREY, width=1)
-    for row, height in zip(values, y, strict=True):
-        draw.text(place(high), height, _numbers(*row), target, horizontal_align="left", size=10)
-    terms = table["term"].astype(str)
+    numbers, against = [_numbers(*row) for row in values], table.attrs.get("against", {})
+    for text, height in zip(numbers, y, strict=True):
+        draw.text(place(high), height, text, target, horizontal_align="left", size=10)
+    terms = table["term"].map(lambda x: f"{x} vs {against[x]}" if x in against else str(x))
     canvas.name_rows(0, y, table["event"].astype(str) + ": " + terms if several else terms)
     ticks = _ticks(np.exp(low), np.exp(high))
     draw.xticks(place(np.log(ticks)), [f"{tick:g}" for tick in ticks], target)
-    draw.xlim((place(low), place(high + 0.6 * span)), target)
+    draw.xlim((place(low), place(high + span * max(map(len, numbers)) ** 2 / 600)), target)
     draw.ylim((y[-1] - 0.7, 0.7), target)
     label = table.attrs.get("ratio", "Ratio")
     canvas.label(0, f"{label} ({table.columns.name})" if table.columns.name else label, "")

@@ -78,4 +78,4 @@ def plot_residuals(
         canvas.steps(2 * row + 1, 0, np.concatenate([[0], happened, times[-1:]]), so_far)
         canvas.label(2 * row + 1, with_unit("Time", fit.data), "Total events")
     limits = {"color": GREY, "width": 1, "linestyle": "C2"}
-    return canvas.finish([*canvas.key(observed=True), ("Range under the model", limits)])
+    return canvas.finish([*canvas.key(fit.label, observed=True), ("Range under the model", limits)])

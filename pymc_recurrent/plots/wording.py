@@ -29,23 +29,25 @@ def group_names(by: str | None, labels: np.ndarray) -> list[str]:
     return [f"{by} = {label}" for label in labels.tolist()] if by else ["all"]
 
 
-def _from(name: str, sources: list[Any]) -> str:
-    if not all(sources):
+def _from(structure: Structure, name: str, sources: list[Any]) -> str:
+    """Add an event's source states, unless there is no choice or its name already gives them."""
+    if not all(sources) or (~structure.absorbing).sum() == 1:
         return name
-    return f"{name}, from {' or '.join(dict.fromkeys(x for own in sources for x in own))}"
+    states = " or ".join(dict.fromkeys(x for own in sources for x in own))
+    return name if name.startswith(f"{states}_") else f"{name}, from {states}"
 
 
 def event_title(structure: Structure, event: int) -> str:
     """Name an event, with the states in which it happens unless that is all of them."""
     clocks = structure.clock[structure.event == event]
-    return _from(structure.events[event], [structure.clocks[k].source for k in clocks])
+    return _from(structure, structure.events[event], [structure.clocks[k].source for k in clocks])
 
 
 def clock_title(structure: Structure, index: int) -> str:
     """Name a clock by its events, its source and its family."""
     clock, events = structure.clocks[index], structure.event[structure.clock == index]
     name = structure.events[events[0]] + (f" and {len(events) - 1} more" if len(events) > 1 else "")
-    return f"{_from(name, [clock.source])}: {repr(clock.hazard).partition('(')[0]}"
+    return f"{_from(structure, name, [clock.source])}: {repr(clock.hazard).partition('(')[0]}"
 
 
 def clock_time(structure: Structure, index: int) -> str:

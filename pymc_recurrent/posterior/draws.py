@@ -183,7 +183,8 @@ class Draws:
                 raise ValueError(
                     f"The draws of {variable.name!r} lack the {dim} "
                     f"{coords[dim][order.argmin()]!r}. Rebuild the model on the fitted "
-                    'data, and pass new data as data=, with new_levels="sample".'
+                    "data, with each factor's levels in the same order. Pass new data as data=, "
+                    'with new_levels="sample" for new groups.'
                 )
             values = values.isel({dim: order})
         return values.transpose(..., *dims) if set(dims) <= set(values.dims) else values

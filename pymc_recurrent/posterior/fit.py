@@ -138,6 +138,11 @@ class Fit:
     def _stream(self) -> int:
         return _digest(self._path.name, self.data.subjects.tolist())
 
+    @property
+    def label(self) -> str:
+        """What to call its results in a plot."""
+        return "Prior" if self._draws.group == "prior" else "Fitted"
+
     def rng(self, draw: int, purpose: int = 0) -> np.random.Generator:
         """Give random numbers that are the same for all scenarios of one path and its subjects."""
         return np.random.default_rng([self.seed, self._stream, draw, purpose])

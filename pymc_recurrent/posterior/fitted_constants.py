@@ -10,10 +10,25 @@ import xarray as xr
 from pytensor.graph import ancestors
 
 from pymc_recurrent.clocks import Clock
-from pymc_recurrent.graph.blanks import is_data_constant
+from pymc_recurrent.data.units import same_unit
+from pymc_recurrent.graph.blanks import NO_UNIT, is_data_constant
 from pymc_recurrent.graph.expressions import substitute
 from pymc_recurrent.hazards.basis import BasisHazard
 from pymc_recurrent.processes.specification import Specification
+
+
+def _check_definition(fitted: Sequence[str], own: Sequence[str]) -> None:
+    """Refuse draws of variables that had the same names, but another meaning."""
+    if fitted[0] != own[0]:
+        raise ValueError(
+            f"The draws are of the clock {fitted[0]!r}, but the model has {own[0]!r}. Build the "
+            "process as it was when it was sampled."
+        )
+    if NO_UNIT not in (fitted[1], own[1]) and not same_unit(fitted[1], own[1]):
+        raise ValueError(
+            f"The draws are for times in {fitted[1]!r}, but the model's data are in {own[1]!r}. "
+            "Read them in the fitted unit."
+        )
 
 
 class FittedConstants:
@@ -23,7 +38,11 @@ class FittedConstants:
         stored = idata["constant_data"].data_vars if "constant_data" in idata.children else {}
         self._values: dict[str, np.ndarray] = {}
         for x in filter(is_data_constant, model.data_vars):
-            if x.name in stored and not np.array_equal(stored[x.name], x.data):
+            if x.name in stored and (dims := model.named_vars_to_dims.get(x.name)):
+                _check_definition(
+                    stored[x.name][dims[0]].to_numpy().tolist(), model.coords[dims[0]]
+                )
+            elif x.name in stored and not np.array_equal(stored[x.name], x.data):
                 self._values[x.name] = stored[x.name].to_numpy()
                 if self._values[x.name].shape != x.data.shape:
                     raise ValueError(

@@ -16,18 +16,23 @@ POINTS = 100
 def hazard_curves(
     fit: Fit, clocks: np.ndarray, ages: Any, group: np.ndarray
 ) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Give for each clock some ages, and its mean hazard there by draw and group of subjects."""
-    specification, rows = fit.specification, fit.data.rows
+    """Give for each clock some ages, and its mean hazard there by draw and group.
+
+    `group` is by row. A subject counts in each of its groups, with its first covariates there.
+    """
+    specification, rows, size = fit.specification, fit.data.rows, group.max() + 1
     timeline, spells = fit.observation.observed, fit.observation.replay.spells
-    terms, requests = specification.row_terms, []
+    terms, requests, cell = specification.row_terms, [], rows.subject * np.int64(size) + group
+    cells, first_row = np.unique(cell, return_index=True)
+    group = cells % size
     for clock in clocks:
-        own, values = spells[clock], timeline.arrays.values[rows.first]
-        subjects, first = np.unique(own.subject, return_index=True)
+        own, values = spells[clock], timeline.arrays.values[first_row]
+        ran, first = np.unique(cell[own.row], return_index=True)
         read = [i for i, term in enumerate(terms) if term in own.terms]
         for i in read:
-            values[subjects, i] = own[first].value(terms[i])
+            values[np.searchsorted(cells, ran), i] = own[first].value(terms[i])
         known = np.isfinite(values[:, read]).all(1)
-        members = [np.flatnonzero(known & (group == k)) for k in range(group.max() + 1)]
+        members = [np.flatnonzero(known & (group == k)) for k in range(size)]
         oldest = own.age_out.max(initial=0) or fit.fitted.rows.stop.max()
         x = (
             np.linspace(0, oldest, POINTS + 1)[1:]

@@ -30,7 +30,7 @@ def _log_ratios(fit: Fit, clock: Clock, effect: str) -> Iterator[tuple[str, Tens
     # What also acts on the clock in another way has no constant ratio.
     elsewhere = _sources(terms_in([*clock.baseline.expressions(), clock[other], *memory]))
     coefficients, in_formulas = clock.formulas[effect]
-    for label, variable, position, terms in coefficients:
+    for label, _, variable, position, terms in coefficients:
         if elsewhere.isdisjoint(_sources(terms)):
             yield label, fit.model[variable][position]
     (expression,), taken = unroll_products([clock[effect]], np.inf), _sources(in_formulas)
@@ -62,6 +62,8 @@ def ratio_table(fit: Fit, effect: str, ci_prob: float | None) -> pd.DataFrame:
         ratio=ratio, lower=lower, upper=upper, probability_below_1=(draws < 0).mean(0)
     )
     table.columns.name, table.attrs["ratio"] = f"{100 * probability:g}% interval", NAMES[effect]
+    coefficients = (x for clock in structure.clocks for x in clock.formulas[effect].coefficients)
+    table.attrs["against"] = {x.label: x.against for x in coefficients if x.against}
     return table
 
 
@@ -85,7 +87,8 @@ def hazard_ratios(
     ratio is for one unit of the column, or for a level against the reference level, at the same
     frailty and group effects. As in R, that of a column in an interaction is where the other is 0.
     Splines have no rows, nor has a column that also enters another parameter of the clock. For
-    those, use `contrast`.
+    those, use `contrast`. Nor has a coefficient that the data cannot determine, as for a pair of
+    levels that no subject has.
 
     Parameters
     ----------

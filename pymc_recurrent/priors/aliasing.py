@@ -7,12 +7,9 @@ from scipy import sparse
 
 from pymc_recurrent.data import DataError
 from pymc_recurrent.graph.terms import ROW_KINDS, terms_in
-from pymc_recurrent.priors.blocks import Block
-from pymc_recurrent.priors.parts import Factor
+from pymc_recurrent.priors.blocks import REMOTE, Block
 from pymc_recurrent.priors.samples import Sample
 
-REMOTE = 25
-"""A column whose mean is more standard deviations than this from 0 is remote."""
 MOST_COMPARED = 2000
 """Comparing more coefficients than this would take long."""
 
@@ -27,15 +24,22 @@ def _main_effects(blocks: Sequence[Block]) -> list[Block]:
     ]
 
 
-def _design(block: Block, sample: Sample) -> sparse.csc_array:
-    """Give a column for each coefficient, with numbers standardised."""
-    (axis,) = block.axes
-    if isinstance(axis.part, Factor):
-        own = block.position[sample.of(axis.part.index)] + 1
-        cells = np.ones(len(own)), (np.arange(len(own)), own)
-        return sparse.csc_array(cells, (len(own), len(block.cells) + 1))[:, 1:]
-    values = np.column_stack([sample.of(x) for x in axis.part.expressions])
-    return sparse.csc_array((values - axis.means) / axis.spread)
+def _gram(blocks: Sequence[Block], sample: Sample) -> np.ndarray:
+    """Average the products of what the coefficients multiply, with a constant first."""
+    design = sparse.hstack([np.ones((len(sample), 1)), *(x.design(sample) for x in blocks)])
+    return (design.T @ sparse.diags_array(sample.weight) @ design).toarray()
+
+
+def estimable(blocks: Sequence[Block], sample: Sample) -> dict[Block, np.ndarray]:
+    """Mark the coefficients that the data determine, unlike that of an interaction's empty cell."""
+    sizes = [len(block.cells) for block in blocks]
+    known = np.ones(sum(sizes), bool)
+    if 0 < len(known) <= MOST_COMPARED:
+        gram = _gram(blocks, sample)
+        size = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
+        values, vectors = np.linalg.eigh(gram / np.outer(size, size))
+        known = np.linalg.norm(vectors[1:, values < 1e-10], axis=1) < 1e-4
+    return dict(zip(blocks, np.split(known, np.cumsum(sizes, dtype=int)), strict=False))
 
 
 def refuse_aliased(blocks: Sequence[Block], sample: Sample, text: str) -> None:
@@ -50,8 +54,7 @@ def refuse_aliased(blocks: Sequence[Block], sample: Sample, text: str) -> None:
     labels = [block.label(cell) for block in blocks for cell in block.cells]
     if not 1 < len(labels) <= MOST_COMPARED:
         return
-    design = sparse.hstack([np.ones((len(sample), 1)), *(_design(x, sample) for x in blocks)])
-    gram = (design.T @ sparse.diags_array(sample.weight) @ design).toarray()
+    gram = _gram(blocks, sample)
     # A level that is never at risk here may be at risk in a prediction, so it keeps its prior.
     size = np.where(gram.diagonal() > 0, gram.diagonal(), np.nan)
     left = np.linalg.cholesky(gram + np.diag(1e-12 * np.nan_to_num(size, nan=1))).diagonal() ** 2

@@ -8,11 +8,16 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
+from scipy import sparse
 
+from pymc_recurrent.graph.expressions import UNCOMPILED
 from pymc_recurrent.graph.formulas import Part, Product
 from pymc_recurrent.priors.parts import Factor, Numbers
 from pymc_recurrent.priors.samples import Sample
 from pymc_recurrent.priors.variables import Variables
+
+REMOTE = 25
+"""A column whose mean is more standard deviations than this from 0 is remote."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +39,14 @@ class Axis:
     means: np.ndarray
     spread: float
     centre: TensorVariable | None = None
+
+    def centred(self) -> "Axis":
+        """Measure a number from its value in the reference subject."""
+        if self.centre is None:
+            return self
+        part = Numbers(self.part.name, [self.part.expressions[0] - self.centre])
+        means = self.means - self.centre.eval(mode=UNCOMPILED)
+        return Axis(part, means, self.spread, pt.constant(np.float64(0)))
 
 
 def axis_of(part: Factor | Numbers, sample: Sample, variables: Variables) -> Axis:
@@ -102,6 +115,29 @@ class Block:
     def spread(self) -> float:
         """A large difference in what a coefficient multiplies."""
         return float(np.prod([axis.spread or 1 for axis in self.axes]))
+
+    @property
+    def against(self) -> str | None:
+        """The reference level, if it is a factor alone."""
+        part = self.axes[0].part
+        is_alone = len(self.axes) == 1 and isinstance(part, Factor)
+        return str(part.levels[part.reference]) if is_alone else None  # type: ignore[union-attr]
+
+    def design(self, sample: Sample) -> sparse.csc_array:
+        """Give a column for each coefficient, with numbers scaled, and centred if remote."""
+        codes, shape = (
+            tuple(sample.of(x.index) for x in self._factors),
+            (len(sample), len(self.cells) + 1),
+        )
+        result = sparse.csc_array(shape)
+        for position, numbers in self._slices(self.position):
+            values = np.ones(len(sample))
+            for own in map(sample.of, numbers):
+                mean, sd = sample.mean_and_sd(own)
+                values = values * (own - mean * (abs(mean) > REMOTE * sd)) / (sd or 1)
+            cells = np.arange(len(sample)), np.broadcast_to(position[codes] + 1, len(sample))
+            result += sparse.csc_array((values, cells), shape)
+        return result[:, 1:]
 
     def _levels(self, cell: tuple[int, ...]) -> list[str | None]:
         return [

@@ -50,9 +50,9 @@ class _Made:
     designs: dict[str, Design] = field(default_factory=dict)
 
     def find(self, process: Process, events: tuple[str, ...]) -> Process | None:
-        """Find a process that was completed for these events. Windows alone name none."""
+        """Find a completed process, unless it took the name of its one event from other data."""
         for own, result in self.processes.get(process, ()):
-            if own == events or (UNNAMED_EVENT,) in (own, events):
+            if own == events or len(own) > 1 or (UNNAMED_EVENT,) in (own, events):
                 return result
         return None
 
@@ -117,6 +117,22 @@ def _clock_names(process: Process, data: EventData) -> list[str]:
     return result
 
 
+def _definition(clock: Clock) -> str:
+    """Say what decides the meaning of a clock's variables.
+
+    Saved fits hold this text and are compared with it, so its wording must not change. Offsets and
+    group effects are left out, since a prediction may well set those otherwise.
+    """
+    scale = (
+        clock.time_scale if isinstance(clock.time_scale, str) else type(clock.time_scale).__name__
+    )
+    parts = [f"{type(clock.baseline).__name__} on {scale} time"]
+    for name, effect in clock.parameters.items():
+        products = [x for blank in blanks_in([effect], "formula") for x in blank.label.common]
+        parts += [f"{name}: {' + '.join(sorted(map(str, products)))}"] if products else []
+    return ", ".join(parts)
+
+
 class _Completion:
     """The work of `completed`, for one process."""
 
@@ -150,7 +166,7 @@ class _Completion:
         spells = [own for k in clocks if (own := self._spells[k]) is not None]
         return Sample.of_spells(spells, terms) if spells else Sample.of_rows(self._replay, terms)
 
-    def _design(self, formula: Formula, variables: Variables) -> Design:
+    def _design(self, formula: Formula, variables: Variables, centred: bool) -> Design:
         """Make a formula's variables, on the pooled time of all the clocks that have its text."""
         if formula.name in self._named:
             design = self._named[formula.name]
@@ -167,20 +183,21 @@ class _Completion:
         ]
         variables = self._variables.under(formula.name) if formula.name else variables
         sample = self._sample(clocks, self._terms(formula))
-        design = Design(formula, self._data, self._by_rules, sample, variables)
+        design = Design(formula, self._data, self._by_rules, sample, variables, centred)
         if formula.name:
             self._named[formula.name] = design
         return design
 
     def _designs(
-        self, parameters: dict[str, TensorVariable], variables: Variables
+        self, parameters: dict[str, TensorVariable], variables: Variables, centred: bool = False
     ) -> dict[Term, Design]:
         """Make the variables of each formula, named after the first parameter that it enters."""
         designs: dict[Term, Design] = {}
         for name, expression in parameters.items():
             for blank in blanks_in([expression], "formula"):
                 if blank not in designs:
-                    designs[blank] = self._design(blank.label, variables.under(name))
+                    own = centred and name in EFFECTS and _is_added(blank, expression)
+                    designs[blank] = self._design(blank.label, variables.under(name), own)
         return designs
 
     def _frailty(self, frailty: Frailty) -> Frailty:
@@ -226,7 +243,10 @@ class _Completion:
         scale = clock.time_scale if isinstance(clock.time_scale, Memory) else None
         parts: list[Parameterised] = [baseline, *([scale] if scale else [])]
         others = {name: x for part in parts for name, x in part.parameters.items()}
-        designs, centred = self._designs(clock.parameters | others, variables), sets_level(blanks)
+        centred = sets_level(blanks)
+        designs = self._designs(clock.parameters | others, variables, centred)
+        if blanks_in(clock.expressions()):
+            variables.describe(_definition(clock), self._data.axis.unit)
         typical = self._typical(k)
         if centred:
             typical = typical.without(*(self._mean(k, clock[name], designs) for name in EFFECTS))
@@ -241,21 +261,28 @@ class _Completion:
             result.time_scale = scale.mapped(filling(values))
         result.parameters, result.formulas = {}, {}
         for name, effect in clock.parameters.items():
-            result.parameters[name], result.formulas[name] = self._effect(effect, designs, centred)
+            result.parameters[name], result.formulas[name] = self._effect(
+                k, effect, designs, centred
+            )
         return result.with_baseline(baseline)
 
     def _effect(
-        self, effect: TensorVariable, designs: dict[Term, Design], centred: bool
+        self, k: int, effect: TensorVariable, designs: dict[Term, Design], centred: bool
     ) -> tuple[TensorVariable, Formulas]:
         """Fill in an effect. Only a formula that is simply added to it holds log ratios."""
-        parts, values, found = summands(effect), {}, Formulas()
+        values, found = {}, Formulas()
         for blank in blanks_in([effect]):
-            uses = [part for part in parts if blank in terms_in([part])]
-            is_added = len(uses) == 1 and term_of(uses[0]) == blank
+            is_added, terms = _is_added(blank, effect), self._terms(blank.label)
             values[blank] = designs[blank].expression(centred and is_added, is_added)
-            ratios = designs[blank].ratios() if is_added else ()
-            found = Formulas(found.coefficients + ratios, (*found.terms, *self._terms(blank.label)))
+            ratios = designs[blank].ratios(self._sample([k], terms)) if is_added else ()
+            found = Formulas(found.coefficients + ratios, (*found.terms, *terms))
         return filling(values)(effect), found
+
+
+def _is_added(blank: Term, effect: TensorVariable) -> bool:
+    """Tell whether a formula is one of an effect's summands, and in no other."""
+    uses = [part for part in summands(effect) if blank in terms_in([part])]
+    return len(uses) == 1 and term_of(uses[0]) == blank
 
 
 def _plain(designs: dict[Term, Design], part: Parameterised) -> dict[Term, TensorVariable]:

@@ -11,10 +11,10 @@ from scipy.special import logsumexp
 
 from pymc_recurrent.clocks.clock import Coefficient
 from pymc_recurrent.data import EventData
-from pymc_recurrent.graph.formulas import ONE, Formula, Product, column_of
-from pymc_recurrent.graph.terms import Term, terms_in
-from pymc_recurrent.priors.aliasing import refuse_aliased, refuse_remote
-from pymc_recurrent.priors.blocks import Block, axis_of
+from pymc_recurrent.graph.formulas import ONE, Formula, Part, Product, column_of
+from pymc_recurrent.graph.terms import TIME, Term, terms_in
+from pymc_recurrent.priors.aliasing import estimable, refuse_aliased, refuse_remote
+from pymc_recurrent.priors.blocks import Axis, Block, axis_of
 from pymc_recurrent.priors.groups import Grouping
 from pymc_recurrent.priors.parts import Factor, PartReader
 from pymc_recurrent.priors.samples import Sample
@@ -64,6 +64,7 @@ class Design:
         by_rules: bool,
         sample: Sample,
         variables: Variables,
+        centred: bool,
     ) -> None:
         self.formula, reader = formula, PartReader(data, by_rules, (sample, variables))
         products = formula.common + formula.grouped
@@ -73,7 +74,7 @@ class Design:
         }
         self._offsets = [reader.offset(part) for part in formula.offsets]
         blocks = [
-            Block(product, self._axes, [ONE, *formula.common[:k]])
+            Block(product, self._axes_for(product, centred), [ONE, *formula.common[:k]])
             for k, product in enumerate(formula.common)
         ]
         self._unguided = [block for block in blocks if block.product not in formula.priors]
@@ -89,6 +90,18 @@ class Design:
             factors = [reader.factor(str(column_of(part.tree))) for part in by]
             own = [product for product in formula.grouped if product.by == by]
             self._add_groups(Grouping(factors, sample, data, variables), own, sample, variables)
+
+    def _axes_for(self, product: Product, centred: bool) -> dict[Part, Axis]:
+        """Centre x in x:time(), so that the reference subject's hazard keeps the baseline's shape.
+
+        Otherwise the fit would depend on the origin of x, as that of a Cox model does not.
+        """
+        timed = [x for x in product.parts if terms_in(self._axes[x].part.expressions) == [TIME]]
+        others = [part for part in product.parts if part not in timed]
+        has_margin = any({*x.parts} == {*timed} for x in self.formula.common)
+        if not (centred and timed and len(others) == 1) or has_margin:
+            return self._axes
+        return self._axes | {others[0]: self._axes[others[0]].centred()}
 
     def _coefficients(self, block: Block, variables: Variables) -> TensorVariable:
         """Add a product's coefficients. The default prior is on its effect at the others' means."""
@@ -170,15 +183,18 @@ class Design:
             parts.append(log_mean(total(self._offsets), sample))
         return total(parts) - total(self._at_reference())
 
-    def ratios(self) -> tuple[Coefficient, ...]:
-        """List the coefficients that have a meaning one by one."""
+    def ratios(self, sample: Sample) -> tuple[Coefficient, ...]:
+        """List the coefficients that have a meaning one by one, and that the sample bears on."""
+        known = estimable(list(self._common), sample)
         return tuple(
             Coefficient(
                 block.label(cell),
+                block.against,
                 own.name,
                 () if block.is_scalar else (k,),
                 terms_in(x for axis in block.axes for x in axis.part.expressions),
             )
             for block, own in self._common.items()
             for k, cell in enumerate([] if block.has_basis else block.cells)
+            if known[block][k] or block.product in self.formula.priors
         )

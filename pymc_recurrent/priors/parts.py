@@ -128,7 +128,7 @@ class PartReader:
         if function not in WHOLE_PARTS:
             return Numbers(part.text, [self._finite(self._number(tree), part.text)])
         if not tree.args or (function == "C" and column_of(tree.args[0]) is None):
-            raise ValueError(f"{part.text} needs a column as its first argument.")
+            raise ValueError(f"{part.text} needs a column first. For a condition, write I(x > 0).")
         arguments, named = _settings(tree.args[1:])
         if function == "C":
             return _called(self.factor, tree, column_of(tree.args[0]), *arguments, **named)

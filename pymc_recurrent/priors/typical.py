@@ -83,8 +83,12 @@ class Typical:
 
     @property
     def log_age(self) -> Any:
-        """The mean log age."""
-        return np.average(np.log(self.ages), weights=self.weights) - self.log_stretch
+        """The mean log age at events, with one more event at the greatest age.
+
+        With few events, an earlier age would let a large shape make the exposure soar.
+        """
+        ages = np.append(self.ages[self.weights == 1], self.ages.max())
+        return np.log(ages).mean() - self.log_stretch
 
     @property
     def log_exposure(self) -> Any:

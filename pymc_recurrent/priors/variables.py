@@ -12,7 +12,7 @@ from pymc.distributions.shape_utils import change_dist_size
 from pymc.logprob.transforms import Transform
 from pytensor.tensor import TensorVariable
 
-from pymc_recurrent.graph.blanks import data_constant
+from pymc_recurrent.graph.blanks import NO_UNIT, data_constant
 
 BEND = 0.3
 """Where `Softplus` turns from logarithmic to linear, as a share of the prior's scale."""
@@ -114,11 +114,15 @@ class Variables:
         self.model.add_coord(name, labels)
         return name
 
-    def fixed(self, word: str, value: Any) -> TensorVariable:
+    def fixed(self, word: str, value: Any, *dims: str) -> TensorVariable:
         """Record numbers that were taken from the data, so that a saved posterior keeps them."""
         constant = data_constant(self.model.name_for(self._free_name(word)), value)
-        self.model.register_data_var(constant)
+        self.model.register_data_var(constant, dims or None)
         return constant
+
+    def describe(self, definition: str, unit: str | None) -> None:
+        """Record what these variables are of, as two labels, since a constant cannot hold text."""
+        self.fixed("definition", [0, 1], self.dim("defined_as", [definition, unit or NO_UNIT]))
 
     def derived(self, word: str, value: TensorVariable, *dims: str) -> TensorVariable:
         """Add a Deterministic."""

@@ -1,5 +1,6 @@
 """Clocks that run according to the subject's state."""
 
+import copy
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -66,6 +67,9 @@ class MultiState(Process):
       repair: Exponential(scale=1), source='down', target='up'
     """
 
+    _are_moves = False
+    """It came from `from_moves`, so the data may name each event by its target instead."""
+
     def __init__(
         self,
         clocks: Iterable[Clock],
@@ -94,6 +98,7 @@ class MultiState(Process):
     ) -> "MultiState":
         """Make a clock for each move, whose event is named ``"<source>_<target>"``.
 
+        Data may instead name each event by its target, as R's survival does. Results then do too.
         Parameters that are left out, and formulas with no name, give each clock its own variables.
 
         Parameters
@@ -136,7 +141,9 @@ class MultiState(Process):
         roots = [name for name in sources if find([name], targets)[0] < 0]
         if initial is None and len(roots) == 1:
             (initial,) = roots
-        return MultiState(clocks, initial, frailty, absorbing)
+        process = MultiState(clocks, initial, frailty, absorbing)
+        process._are_moves = True
+        return process
 
     def _clock_lines(self) -> list[list[str]]:
         return [[clock.event, repr(clock.hazard), clock._settings()] for clock in self.clocks]
@@ -167,7 +174,17 @@ class MultiState(Process):
         states = _distinct([*(passing or [UNNAMED_STATE]), *named, *ends])
         return states, find(states, ends) >= 0
 
+    def _by_target(self) -> "MultiState":
+        process = copy.copy(self)
+        process.clocks, process._are_moves = tuple(map(copy.copy, self.clocks)), False
+        for clock in process.clocks:
+            clock.event = str(clock.target)
+        return process
+
     def structure_for(self, data: EventData) -> Structure:
+        targets = [clock.target for clock in self.clocks]
+        if self._are_moves and data.events and (find(data.events, targets) >= 0).all():
+            return self._by_target().structure_for(data)
         events = _distinct(clock.event for clock in self.clocks)
         event = find([clock.event for clock in self.clocks], events)
         states, absorbing = self._states(data)

@@ -59,9 +59,10 @@ def refuse_replaying_history(specification: Specification, data: EventData) -> N
         changed = follows & changes(values)
         if changed.sum() >= EVIDENCE and after_event[changed].all():
             raise DataError(
-                f"Subject {show(data.subjects[rows.subject[changed.argmax()]])} and all others "
-                f"change their {term.label!r} only at an event, so it cannot be carried over to "
-                "other events. Write it with pr.count(), pr.last_time(), pr.last_gap() or rules. "
+                f"Subject {show(data.subjects[rows.subject[changed.argmax()]])} changes its "
+                f"{term.label!r} at an event, and nobody does at any other time, so it cannot be "
+                "carried over to other events. Write it with pr.count(), pr.last_time(), "
+                "pr.last_gap() or rules. "
                 "If its values would be the same whatever happened, add them with "
                 "with_measurements(), or set one with assign()."
             )

@@ -18,6 +18,7 @@ from pymc_recurrent.graph.formulas import Formula
         ("0 + a - 1", "a"),
         ("ph.ecog + np.log( x+1 )", "ph.ecog log(x + 1)"),
         ("`body mass`:I((a+b)*c)", "body mass:I((a + b) * c)"),
+        ("I(x1e3 * 1e-3) + `2e3`", "I(x1e3 * 0.001) 2e3"),
         ("(x | g)", "1|g x|g"),
         ("(0 + x | g) + (x - 1 | h)", "x|g x|h"),
         ("(1 | g/h)", "1|g 1|g:h"),

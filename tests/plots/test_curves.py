@@ -113,3 +113,11 @@ def test_a_hazard_names_its_source_and_its_time_scale():
     ax = axes_of(pr.plot_hazard(**fixed_model(machine(), data)))[0]
     labels = ax.get_title(), ax.get_xlabel(), ax.get_ylabel()
     assert labels == ("fail, from up: Weibull", "Time in up (hours)", "Hazard (per hour)")
+
+
+def test_the_hazard_by_a_column_that_changes():
+    rows = [("A", 0, 1, 0, 0), ("A", 1, 2, 1, 1), ("B", 0, 3, 0, 0)]
+    data = intervals(*rows, columns=["id", "start", "stop", "event", "x"])
+    fit = fixed_model(pr.CalendarTime(pr.Exponential(rate=1 + pr.col("x"))), data)
+    (ax,) = axes_of(pr.plot_hazard(ages=[1], by="x", **fit))
+    assert [line.get_ydata()[0] for line in ax.lines] == pytest.approx([1, 2])

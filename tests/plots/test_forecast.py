@@ -28,7 +28,7 @@ def test_the_forecast_plot_names_the_subjects_most_at_risk():
 def test_the_risk_curve_of_one_subject():
     data = pr.EventData.from_times({"A": [], "B": [0.2, 0.5]}, 1)
     fit = fixed_model(pr.GapTime(pr.Exponential(rate=1), frailty=pr.GammaFrailty(1)), data)
-    ahead, risk = axes_of(pr.plot_forecast(horizon=2, subject="B", **fit))[1].lines[0].get_data()
+    ahead, risk = axes_of(pr.plot_forecast(horizon=2, subject="B", **fit))[0].lines[0].get_data()
     np.testing.assert_allclose(risk, 1 - (2 / (2 + ahead)) ** 3, atol=0.01)
     with pytest.raises(ValueError, match="no subject 'C'"):
         pr.plot_forecast(horizon=2, subject="C", **fit)

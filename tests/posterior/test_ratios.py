@@ -51,3 +51,18 @@ def test_only_what_is_added_to_an_effect_is_a_ratio():
     assert pr.time_ratios(idata, model=model)["term"].tolist() == ["x"]
     with pytest.raises(ValueError, match="No clock has a constant hazard ratio"):
         pr.hazard_ratios(idata, model=model)
+
+
+@pytest.mark.parametrize(
+    ("missing", "expected"),
+    [
+        ("high", ["arm[low]", "arm[high]", "treat", "arm[low]:treat"]),
+        ("placebo", ["arm[low]", "arm[high]"]),
+    ],
+)
+def test_what_only_the_prior_decides_has_no_row(missing, expected):
+    first = TABLE[(TABLE["start"] == 0) & ((TABLE["arm"] != missing) | (TABLE["treat"] == 0))]
+    model = model_of(pr.SingleEvent(pr.Weibull(1, 2), "arm * treat + count()"), first)
+    values = {x.name: np.zeros((2, *x.type.shape)) for x in model.free_RVs}
+    table = pr.hazard_ratios(posterior(dims=model.named_vars_to_dims, **values), model=model)
+    assert table["term"].tolist() == expected

@@ -163,3 +163,21 @@ def test_each_sampler_and_what_follows_it(sampler):
     )
     assert idata.log_likelihood["path"].sum("subject").mean() == pytest.approx(-534, abs=3)
     assert "infection_log_hr_age_centre" in idata.constant_data
+
+
+def test_draws_of_variables_with_another_meaning_are_refused(tmp_path):
+    with model_of(pr.GapTime(pr.Weibull(), "treat + x + (1 | site)"), unit="days") as model:
+        pm.sample_prior_predictive(2, var_names=names(model)).to_netcdf(tmp_path / "fit.nc")
+    saved = xr.load_datatree(tmp_path / "fit.nc")
+    for process, unit, message in [
+        (pr.GapTime(pr.Weibull(), "treat"), "days", "log_hr: treat \\+ x'"),
+        (pr.GapTime(pr.LogLogistic(), "treat + x"), "days", "Weibull on gap time"),
+        (pr.CalendarTime(pr.Weibull(), "treat + x"), "days", "Weibull on gap time"),
+        (pr.GapTime(pr.Weibull(), "treat + x"), "years", "times in 'days'"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            pr.hazard_ratios(saved, model=model_of(process, unit=unit))
+    same = model_of(pr.GapTime(pr.Weibull(), "x + treat"), unit="D")
+    assert pr.hazard_ratios(saved, model=same)["term"].tolist() == ["x", "treat"]
+    stored = saved.constant_data["flare_defined_as"].values.tolist()
+    assert stored == ["Weibull on gap time, log_hr: treat + x", "days"]

@@ -23,6 +23,7 @@ PROCESSES = {
         for family in ("Gamma", "LogNormal", "LogLogistic", "GeneralizedGamma")
     },
     "count": lambda: pr.CountDependent(log_hr="ns(x, df=3)", frailty=pr.GammaFrailty()),
+    "in time": lambda: pr.CalendarTime(pr.Weibull(), "x + x:scale(time())"),
     "Hawkes": pr.Hawkes,
     "repair": lambda: pr.MultiState([pr.Clock("flare", pr.Weibull(), time_scale=pr.VirtualAge())]),
 }
@@ -73,7 +74,7 @@ def test_the_prior_of_a_weibull_is_on_its_hazard_at_the_typical_age():
     both = [model["infection_shape"], model["infection_scale"]]
     shape, scale = pm.draw(both, 4000, random_seed=1, mode="FAST_COMPILE")
     frame = pr.load_data("cgd").assign(gap=lambda f: f["stop"] - f["start"])
-    age = np.exp(np.log(frame["gap"][frame["event"].notna()]).mean())
+    age = np.exp(np.log([*frame["gap"][frame["event"].notna()], frame["gap"].max()]).mean())
     log_hazard = np.log(shape / age) + shape * np.log(age / scale)
     crude = np.log(76.5 / (frame["gap"] * frame["age"]).sum())
     assert stats.kstest(log_hazard, stats.norm(crude, 1.5).cdf).pvalue > 0.01
@@ -170,7 +171,7 @@ def test_a_group_and_a_move_with_no_events_still_sample():
         idata = pm.sample(chains=4, **QUIET)
         ratios = pr.hazard_ratios(idata).set_index(["event", "term"])
         dead = pr.state_occupancy(idata, 4, draws=100).sel(state="dead")
-    assert idata.sample_stats["diverging"].mean() < 0.005
+    assert idata.sample_stats["diverging"].mean() < 0.003
     assert max(x.max() for x in az.rhat(idata.posterior.to_dataset()).values()) < 1.01
     assert ratios["upper"]["well_ill", "arm[c]"] < 0.1
     assert dead.median() < 0.02

@@ -28,3 +28,15 @@ def test_the_first_state_and_settings_for_some_moves():
         pr.MultiState.from_moves(MOVES, {"bos_dead": rate(1)})
     with pytest.raises(ValueError, match="distinct names"):
         pr.MultiState.from_moves({"a_b": "c", "a": "b_c"}, rate(1))
+
+
+def test_events_may_be_named_by_their_target():
+    table = pr.load_data("bosms3")
+    process = pr.MultiState.from_moves(
+        MOVES, {"well_bos": rate(1), "well_dead": rate(2), "bos_dead": rate(3)}
+    )
+    own, by_target = (
+        pr.EventData.from_intervals(table.assign(event=events), state="state")
+        for events in (table["event"], table["event"].str.partition("_")[2])
+    )
+    np.testing.assert_allclose(loglik(process, by_target), loglik(process, own))
