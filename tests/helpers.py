@@ -53,6 +53,10 @@ def intervals(*rows, columns=("id", "start", "stop", "event"), **options):
     return pr.EventData.from_intervals(pd.DataFrame(list(rows), columns=columns), **options)
 
 
+def visits(*rows, columns=("id", "time", "state"), **options):
+    return pr.EventData.from_visits(pd.DataFrame(list(rows), columns=columns), **options)
+
+
 def windows(n, end, **covariates):
     frame = pd.DataFrame({"id": range(n), "start": 0.0, "stop": end, "event": None, **covariates})
     return pr.EventData.from_intervals(frame)

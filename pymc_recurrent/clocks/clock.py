@@ -93,6 +93,8 @@ class Clock(Parameterised):
     delay : float
         A dead time at the start and after each restart. The age counts from its end, except on
         calendar time.
+    hidden : bool
+        Its event is never recorded, as a customer's leaving is not. It needs a `target`.
 
     Examples
     --------
@@ -110,6 +112,7 @@ class Clock(Parameterised):
         log_hr: Effect = 0,
         log_time_ratio: Effect = 0,
         delay: float = 0,
+        hidden: bool = False,
     ) -> None:
         if isinstance(event, Hazard):
             raise TypeError(
@@ -127,6 +130,11 @@ class Clock(Parameterised):
         self.event, self.time_scale, self.delay = str(event).strip(), time_scale, float(delay)
         self.source = None if source is None else as_names(source)
         self.target = None if target is None else str(target).strip()
+        self.hidden = bool(hidden)
+        if self.hidden and target is None:
+            raise ValueError(
+                f"The hidden clock {event!r} needs a target, or nothing would show it."
+            )
         self.parameters = {
             name: as_parameter(formula(value) if isinstance(value, str) else value, name)
             for name, value in zip(EFFECTS, (log_hr, log_time_ratio), strict=True)
@@ -139,6 +147,7 @@ class Clock(Parameterised):
             "time_scale": time_scale != "enabled" and repr(time_scale),
             **{name: not is_zero(self[name]) and describe(self[name]) for name in EFFECTS},
             "delay": self.delay and f"{self.delay:g}",
+            "hidden": self.hidden,
         }
         self._set_baseline(as_hazard(hazard))
 

@@ -1,12 +1,14 @@
 """The interface behind which a graph of states and a user's rules both stand."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from pymc_recurrent.clocks.chances import Chances
 from pymc_recurrent.clocks.clock import Clock
 from pymc_recurrent.clocks.course import Periods, Walk
 from pymc_recurrent.clocks.entry_state import Entry
@@ -36,6 +38,8 @@ class Structure(ABC):
         Its one event was to be named by data that had none.
     true_ages : bool
         Keep even the ages that no hazard reads, to show them.
+    chances : dict
+        Under "initial" those of each first state, and under "misclassified" those of misreading.
     """
 
     events: tuple[str, ...]
@@ -45,6 +49,7 @@ class Structure(ABC):
     event: np.ndarray
     takes_any_name: bool = False
     true_ages: bool = False
+    chances: dict[str, Chances] = field(default_factory=dict)
 
     passes_values: ClassVar[bool] = False
     """It can give each timer its own values of `col` and `index`."""
@@ -77,6 +82,22 @@ class Structure(ABC):
             number = f" ({names[: k + 1].count(name)})" if names.count(name) > 1 else ""
             result.append(name + number + (f" and {others} more" if others else ""))
         return result
+
+    @property
+    def hidden(self) -> np.ndarray:
+        """Mark the events that are never seen."""
+        hidden = self.by_timer(clock.hidden for clock in self.clocks)
+        return np.bincount(self.event, hidden, len(self.events)) > 0
+
+    def is_seen_whole(self, data: EventData) -> bool:
+        """Tell whether some data show every event, its time, and the first state."""
+        return data.seen is None and not self.hidden.any() and "initial" not in self.chances
+
+    def mapped(self, change: Callable[[Any], Any]) -> Self:
+        """Copy it with `change` applied to every expression."""
+        clocks = tuple(clock.mapped(change) for clock in self.clocks)
+        chances = {name: own.mapped(change) for name, own in self.chances.items()}
+        return replace(self, clocks=clocks, chances=chances)
 
     def by_timer(self, by_clock: Any) -> np.ndarray:
         """Give each timer its clock's value."""
@@ -118,7 +139,8 @@ class Structure(ABC):
         if self.takes_any_name and len(names) == 1:
             return np.zeros(1, np.int32)
         if names == (UNNAMED_EVENT,) and found[0] < 0:
-            return find(["1"], self.events) if len(self.events) > 1 else np.zeros(1, np.int32)
+            visible = np.flatnonzero(~self.hidden).astype(np.int32)
+            return visible if len(visible) == 1 else find(["1"], self.events)
         return found
 
     # What is known before any data are seen. Where it cannot be known, the answer is the safe one.

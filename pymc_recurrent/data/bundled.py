@@ -4,11 +4,11 @@ from importlib.resources import files
 
 import pandas as pd
 
-NAMES = ("bladder1", "bosms3", "cgd", "rhDNase", "valveSeat")
+NAMES = ("bladder1", "bosms3", "cav", "cgd", "cracks", "epil", "rhDNase", "valveSeat")
 
 
 def load_data(name: str) -> pd.DataFrame:
-    """Load a public table with one row per (start, stop].
+    """Load a public table.
 
     Parameters
     ----------
@@ -24,16 +24,25 @@ def load_data(name: str) -> pd.DataFrame:
         ``"bosms3"``
             Illness and death after lung transplantation, in years. Heng et al. (1998),
             J Heart Lung Transplant 17:1255.
+        ``"cav"``
+            Visits after heart transplantation, in years. State 4 is death, which is timed exactly.
+            ``donor_age`` is in decades from 30. Sharples et al. (2003), Transplantation 76:679.
+        ``"cracks"``
+            Inspections of turbine parts, in days. Meeker and Escobar (1998), *Statistical Methods
+            for Reliability Data*.
+        ``"epil"``
+            Counts of seizures, in weeks. Thall and Vail (1990), Biometrics 46:657.
 
     Returns
     -------
     pandas.DataFrame
         Columns ``id``, ``start``, ``stop`` and ``event``, then any ``state`` and covariates.
+        cav and cracks have ``id``, ``time`` and ``state``, and epil has ``count`` for ``event``.
 
     Notes
     -----
-    bosms3 comes from the R package flexsurv 2.3.2 (GPL >= 2), and the others from survival 3.8-3
-    (LGPL >= 2). ``tables/CREDITS.md``, beside this module, lists what was changed in each.
+    They come from the R packages flexsurv (bosms3), msm (cav), MASS (epil) and survival, and keep
+    their licences. ``tables/CREDITS.md``, beside this module, lists those and what was changed.
 
     Examples
     --------

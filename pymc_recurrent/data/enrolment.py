@@ -55,6 +55,14 @@ class Enrolment:
     planned_end: np.ndarray
     exploded: np.ndarray
 
+    def take(self, kept: np.ndarray) -> "Enrolment":
+        """Keep the subjects at some positions."""
+        known: dict[str, Any] = {
+            name: {key: y[kept] for key, y in x.items()} if isinstance(x, dict) else x[kept]
+            for name, x in vars(self).items()
+        }
+        return Enrolment(**known)
+
 
 def read_enrolment(
     table: Table,

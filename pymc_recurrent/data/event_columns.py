@@ -22,9 +22,7 @@ _LEAVING = re.compile(
 )
 _COUNT_HEADER = re.compile(r"(.*[ _.])?counts?|(n|no|num|number)([ _.].*|events?)?|freq.*")
 _FLAGS = {"": 0, "0": 0, "n": 0, "no": 0, "1": 1, "y": 1, "yes": 1}
-_FOR_COUNTS = (
-    "Counts of events cannot be read, since they give no times: give each event its own row."
-)
+_FOR_COUNTS = "For the number of events in each row, use EventData.from_counts."
 
 
 def censored_keys(censored: Any) -> set[str]:

@@ -7,7 +7,7 @@ from typing import Any, Self, Unpack
 import numpy as np
 import pandas as pd
 
-from pymc_recurrent.data import intervals, logs, state_logs, summaries
+from pymc_recurrent.data import intervals, logs, state_logs, summaries, visit_tables
 from pymc_recurrent.data.covariates import Covariates
 from pymc_recurrent.data.enrolment import Enrolment
 from pymc_recurrent.data.html import html_table
@@ -15,6 +15,7 @@ from pymc_recurrent.data.measurements import join_measurements
 from pymc_recurrent.data.problems import Problems, listing
 from pymc_recurrent.data.reading import Options
 from pymc_recurrent.data.rows import NO_EVENT, Rows, changes
+from pymc_recurrent.data.sightings import Counts, Visits
 from pymc_recurrent.data.times import TimeAxis
 from pymc_recurrent.data.writing import to_frame
 
@@ -79,6 +80,7 @@ class EventData:
     covariates: Covariates
     enrolment: Enrolment
     axis: TimeAxis
+    seen: Visits | Counts | None = None
 
     def __post_init__(self) -> None:
         for array in (self.subjects, *(getattr(self.rows, f.name) for f in fields(self.rows))):
@@ -312,6 +314,141 @@ class EventData:
         columns = subject, time, state
         return cls(**state_logs.read_states(df, columns, end, subjects, exact_times, options))
 
+    @classmethod
+    def from_visits(
+        cls,
+        df: Any,
+        subject: str | None = "id",
+        time: str = "time",
+        state: str = "state",
+        exact: Any = (),
+        sets: Mapping[Any, Any] | None = None,
+        *,
+        subjects: Any = None,
+        **options: Unpack[Options],
+    ) -> Self:
+        """Read the state that each visit found. The moves between visits were not seen.
+
+        Parameters
+        ----------
+        df : DataFrame
+            Other columns are covariates. Each holds from its visit on, and through blank cells.
+        subject, time, state : str
+            Column names.
+        exact : str or list of str
+            States that end a path and whose entry is timed exactly, such as death. The state just
+            before is not known.
+        sets : dict, optional
+            Labels that stand for several states, such as ``{"alive": ["1", "2"]}``.
+        subjects : DataFrame, optional
+            More covariates, with one row per subject.
+        **options
+            See `EventData`. ``codes=`` names the states.
+
+        Examples
+        --------
+        >>> hearts = pr.EventData.from_visits(pr.load_data("cav"), exact="4", unit="years")
+        >>> int(hearts.transitions().loc["1", "2"])
+        204
+        """
+        columns = subject, time, state
+        return cls(**visit_tables.read_visits(df, columns, exact, sets, subjects, options))
+
+    @classmethod
+    def from_counts(
+        cls,
+        df: Any,
+        subject: str | None = "id",
+        start: str = "start",
+        stop: str = "stop",
+        count: Any = "count",
+        *,
+        subjects: Any = None,
+        inclusive: bool | None = None,
+        **options: Unpack[Options],
+    ) -> Self:
+        """Read the number of events in each (start, stop]. Their times were not seen.
+
+        Parameters
+        ----------
+        df : DataFrame
+            Time between rows is not at risk. Other columns are covariates during the row.
+        subject, start, stop : str
+            Column names.
+        count : str, list of str or dict
+            A column, a column for each kind of event, or a dict from each event to its column.
+        subjects, inclusive, **options
+            See `from_intervals`.
+
+        Examples
+        --------
+        >>> fits = pr.EventData.from_counts(pr.load_data("epil"), count={"seizure": "count"})
+        >>> int(fits.summary().loc["seizure", "events"])
+        1948
+        """
+        columns = subject, start, stop, count
+        return cls(**visit_tables.read_counts(df, columns, subjects, inclusive, options))
+
+    @classmethod
+    def from_bounds(
+        cls,
+        df: Any,
+        subject: str | None = "id",
+        lower: str = "lower",
+        upper: str = "upper",
+        *,
+        start: Any = None,
+        subjects: Any = None,
+        **options: Unpack[Options],
+    ) -> Self:
+        """Read one row per subject, whose single event happened in (lower, upper].
+
+        Parameters
+        ----------
+        df : DataFrame
+        subject, lower, upper : str
+            Column names. With no upper bound the event had not happened by the lower, and with no
+            lower bound it had by the upper. Equal bounds are an exact time.
+        start : time or column, optional
+            When each subject entered, known not to have had the event. Time 0 by default.
+        subjects, **options
+            See `from_intervals`.
+
+        Examples
+        --------
+        >>> data = pr.EventData.from_bounds(pd.DataFrame({"id": [1], "lower": 2, "upper": 5}))
+        >>> pr.path_loglikelihood(pr.SingleEvent(pr.Weibull(2, 4)), data).eval().round(6)
+        array([-0.563542])
+        """
+        columns = subject, lower, upper
+        return cls(**visit_tables.read_bounds(df, columns, start, subjects, options))
+
+    def take(self, kept: np.ndarray) -> Self:
+        """Copy the rows of the subjects at some positions, which may repeat, without `seen`.
+
+        :meta private:
+        """
+        later = self.covariates.later
+        return replace(
+            self,
+            subjects=self.subjects[kept],
+            rows=self.rows.of_subjects(kept),
+            covariates=replace(
+                self.covariates, later=None if later is None else later.of_subjects(kept)
+            ),
+            enrolment=self.enrolment.take(kept),
+            seen=None,
+        )
+
+    def extended(self, ends: np.ndarray) -> Self:
+        """Add rows with no events, to take each record on to its end.
+
+        :meta private:
+        """
+        rows = self.covariates.continued(self.rows, ends)
+        kept = (rows.stop > rows.start) | changes(rows.subject) | (rows.event != NO_EVENT)
+        return replace(self, rows=rows[kept])
+
     def with_measurements(
         self,
         df: Any,
@@ -443,7 +580,8 @@ class EventData:
         columns of those names, and one event's count is ``prior_events:<event>``. Index events and
         tied events are rows of length 0, beside a column ``index_event`` or ``ties``. So the table
         can be merged, or saved as a file, and read back. Columns that no model may read, such as
-        the costs in a log of events, are left out.
+        the costs in a log of events, are left out. Visits, counts and bounds are given as their
+        own constructors read them.
 
         Examples
         --------
@@ -482,7 +620,8 @@ class EventData:
         """Count the events by the state that they leave, in rows, and the state that they enter.
 
         Events that leave the state as it is are on the diagonal. An event that no row ever follows
-        has a column of its own, unless its name or `targets` says where it leads.
+        has a column of its own, unless its name or `targets` says where it leads. For visits, it
+        counts the pairs of labels at one visit and the next.
 
         Examples
         --------
@@ -501,12 +640,14 @@ class EventData:
         lines = {
             "subjects": f"{len(self.subjects):,}",
             "events": ", ".join(events[:12]) + (", ..." if len(events) > 12 else "") or "none",
+            "seen": self.seen.description(self.events) if self.seen else "",
             "time at risk": f"{(rows.stop - rows.start).sum():,.6g} {self.axis.unit or ''}".strip(),
             "late entries": f"{(rows.start[rows.first] > 0).sum() or ''}",
             "states": ", ".join(self.states),
             "covariates": ", ".join(map(str, self.covariates.frame.columns)),
             "exploded": listing(self.exploded),
         }
+        lines["events"] *= self.seen is None
         return [[name, text] for name, text in lines.items() if text]
 
     def __repr__(self) -> str:

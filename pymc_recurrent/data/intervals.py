@@ -18,7 +18,7 @@ from pymc_recurrent.data.table import Table
 from pymc_recurrent.data.times import TimeAxis, check_times
 
 
-def _intervals(
+def interval_rows(
     reading: Reading, start: str, stop: str, event: Any, state: str | None, inclusive: bool | None
 ) -> tuple[Rows, Callable[[Rows], None] | None]:
     """Give the rows, and any check for skipped steps, to be run once they are sorted."""
@@ -49,7 +49,7 @@ def read_intervals(
 ) -> dict[str, Any]:
     """Read one row per (start, stop]. `columns` are the subject, start, stop, event and state."""
     reading = Reading.begin(df, columns[0], subjects, options)
-    rows, check = _intervals(reading, *columns[1:], inclusive)
+    rows, check = interval_rows(reading, *columns[1:], inclusive)
     return reading.finish(rows, columns, check)
 
 
@@ -64,7 +64,7 @@ def read_transitions(
     subject, start, stop, status, source, target = columns
     reading = Reading.begin(df, subject, subjects, options)
     table = reading.table
-    rows, check = _intervals(reading, start, stop, status, source, inclusive)
+    rows, check = interval_rows(reading, start, stop, status, source, inclusive)
     if len(reading.events) > 1:
         table.problems.raise_if_any()
         raise DataError(f"Column {status!r} must say only whether the transition happened: 0 or 1.")

@@ -11,6 +11,7 @@ from pymc_recurrent.data.cells import name_key
 from pymc_recurrent.data.names import find
 from pymc_recurrent.data.problems import DataError, Problems, suggestion
 from pymc_recurrent.data.rows import NO_EVENT, changes
+from pymc_recurrent.data.sightings import require_exact_times
 from pymc_recurrent.data.state_labels import UNNAMED_STATE, refuse_states, state_labels
 
 if TYPE_CHECKING:
@@ -164,6 +165,7 @@ def moves_of(data: "EventData", targets: Mapping[str, str | None]) -> Moves:
     """Read the states as the likelihood does, with `targets` in place of a process's clocks."""
     if not isinstance(targets, Mapping):
         raise TypeError('targets maps each event to its state, as in targets={"death": "dead"}.')
+    require_exact_times(data, "An estimate with no model", "Fit a model, and use its curves.")
     rows = data.rows
     hinted = [part for name in data.events if "_" in name for part in name.split("_")]
     labels = state_labels(data, [*hinted, *map(str, targets.values())])

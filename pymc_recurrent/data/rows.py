@@ -94,6 +94,21 @@ class Rows:
         inside = (self.subject[row] == subject) & (self.start[row] < time)
         return np.where(inside & (time <= self.stop[row]), row, -1)
 
+    def of_subjects(self, kept: np.ndarray) -> Self:
+        """Take the rows of the subjects at some positions, which may repeat, and renumber them."""
+        begin, end = (np.searchsorted(self.subject, kept, side) for side in ("left", "right"))
+        own = self[np.repeat(begin, end - begin) + ranks(end - begin)]
+        return replace(own, subject=np.repeat(np.arange(len(kept), dtype=np.int32), end - begin))
+
+    def cut_at(self, subject: np.ndarray, time: np.ndarray) -> Self:
+        """Split the rows at any of some moments that fall inside them."""
+        if not len(self):
+            return self
+        moments = np.unique(timeline_key(subject, time))
+        row = self.locate(moments.real, moments.imag)
+        inside = (row >= 0) & (moments.imag < self.stop[row])
+        return self.cut(row[inside], moments.imag[inside], NO_EVENT)
+
     def cut(self, row: np.ndarray, time: np.ndarray, event: np.ndarray | int) -> Self:
         """Split each `row` at `time`, where `event` ends the first piece. Cuts must be sorted."""
         sizes, start, stop, position = _cut(self.start, self.stop, row, time)

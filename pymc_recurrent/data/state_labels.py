@@ -10,12 +10,21 @@ from pymc_recurrent.data.cells import name_key, read_labels
 from pymc_recurrent.data.names import find
 from pymc_recurrent.data.problems import Problems, listing, show, suggestion
 from pymc_recurrent.data.rows import changes
+from pymc_recurrent.data.sightings import Visits
 
 if TYPE_CHECKING:
     from pymc_recurrent.data.event_data import EventData
 
 COLUMN = "state"
 UNNAMED_STATE = "at risk"
+
+
+def recorded_names(data: "EventData") -> tuple[str, ...]:
+    """List the states that the data were read with, in a column or at visits."""
+    if not isinstance(visits := data.seen, Visits) or visits.are_bounds:
+        return data.states
+    named = [*visits.labels, *(name for names in visits.sets.values() for name in names)]
+    return tuple(name for name in dict.fromkeys(named) if find([name], visits.sets)[0] < 0)
 
 
 def state_labels(
@@ -29,6 +38,9 @@ def state_labels(
     rows, covariates = data.rows, data.covariates
     if data.states:
         return rows.state, data.states
+    if isinstance(visits := data.seen, Visits) and not visits.are_bounds:
+        # Only the first state is known to hold at a known time.
+        return visits.label[visits.first][rows.subject], visits.labels
     if COLUMN not in covariates.frame or COLUMN in covariates.unclear:
         return None
     codes, labels = read_labels(covariates.frame[COLUMN])

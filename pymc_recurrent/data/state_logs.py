@@ -114,7 +114,7 @@ def _check_repeats(
                 f"else, as {idle.sum()} rows do, so the table looks like visits"
             ),
             "A move that is found at a visit happened at an unknown time before it, and taking it "
-            "for exact biases the rates. Such data cannot be read. If every move is recorded when "
+            "for exact biases the rates. Use EventData.from_visits. If every move is recorded when "
             "it happened, pass exact_times=True.",
         )
 

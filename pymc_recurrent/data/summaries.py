@@ -8,6 +8,7 @@ import pandas as pd
 
 from pymc_recurrent.data.moves import UNKNOWN, moves_of
 from pymc_recurrent.data.rows import NO_EVENT
+from pymc_recurrent.data.sightings import Counts, Visits, require_exact_times, spread_out
 
 if TYPE_CHECKING:
     from pymc_recurrent.data.event_data import EventData
@@ -17,11 +18,11 @@ type Targets = Mapping[str, str | None] | None
 
 def summary(data: "EventData", by: str | None, targets: Targets) -> pd.DataFrame:
     """Compute `EventData.summary`."""
-    moves, rows, (group, labels) = (
-        moves_of(data, targets or {}),
-        data.rows,
-        data.groups(by, of_rows=True),
-    )
+    if isinstance(data.seen, Counts):
+        data = spread_out(data)
+    require_exact_times(data, "A summary", "Use data.transitions().")
+    moves, rows = moves_of(data, targets or {}), data.rows
+    group, labels = data.groups(by, of_rows=True)
     columns = {"group": group, "state": moves.source, "event": rows.event, "subject": rows.subject}
     frame = pd.DataFrame(columns | {"time": rows.stop - rows.start})[~moves.over]
     at_risk = frame.groupby(["group", "state"]).agg(
@@ -45,6 +46,12 @@ def summary(data: "EventData", by: str | None, targets: Targets) -> pd.DataFrame
 
 def transitions(data: "EventData", targets: Targets) -> pd.DataFrame:
     """Compute `EventData.transitions`."""
+    if isinstance(visits := data.seen, Visits):
+        pairs = np.zeros((len(visits.labels),) * 2, np.int64)
+        np.add.at(pairs, (visits.label[~visits.last], visits.label[~visits.first]), 1)
+        ends = (pd.Index(visits.labels, name=name) for name in ("source", "target"))
+        return pd.DataFrame(pairs, *ends)[pairs.any(1)]
+    require_exact_times(data, "A table of moves", "Use data.summary().")
     moves, event = moves_of(data, targets or {}), data.rows.event
     size, happened = len(moves.states), event != NO_EVENT
     target = np.where(moves.target == UNKNOWN, size + event, moves.target)

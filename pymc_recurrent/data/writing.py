@@ -1,4 +1,4 @@
-"""Write event data as a table that `from_intervals` reads back with no options."""
+"""Write event data as a table that their constructor reads back with no options."""
 
 from dataclasses import replace
 from typing import Any
@@ -9,34 +9,88 @@ import pandas as pd
 from pymc_recurrent.data.cells import is_blank, name_key, read_numbers
 from pymc_recurrent.data.enrolment import COUNT_PREFIX, RESTART, UNREAD, holds_option, option_named
 from pymc_recurrent.data.inclusive_rows import skipped_steps
+from pymc_recurrent.data.problems import DataError
 from pymc_recurrent.data.raw_times import Moments
 from pymc_recurrent.data.reading import DISPLACED
-from pymc_recurrent.data.rows import NO_EVENT, Rows
-from pymc_recurrent.data.table import Table, id_problems
+from pymc_recurrent.data.rows import NO_EVENT, Rows, timeline_key
+from pymc_recurrent.data.sightings import Counts
+from pymc_recurrent.data.table import UNNAMED_EVENT, Table, id_problems
 from pymc_recurrent.data.times import TimeAxis
 
 
-def to_frame(data: Any) -> pd.DataFrame:
-    """Give one row per (start, stop]."""
+def _of_visits(data: Any) -> tuple[Rows, dict[str, Any]]:
+    """Give a row of length 0 for each visit or each subject's bounds, and their own columns."""
+    visits, rows = data.seen, data.rows
+    if visits.are_bounds:
+        happened, time = visits.label[visits.last] == 1, visits.time[visits.last]
+        before = np.roll(visits.time, 1)[visits.last]
+        bounds = {
+            "lower": np.where(happened & ~visits.timed, before, time),
+            "upper": np.where(happened, time, np.nan),
+        }
+        entry = rows.start[rows.first]
+        return rows[rows.first], bounds | ({"start": entry} if entry.any() else {})
+    rows = data.extended(2 * rows.stop[rows.last] + 1).rows
+    rows = rows[rows.locate(visits.subject, np.nextafter(visits.time, np.inf))]
+    return rows, {"time": visits.time, "state": pd.Series(visits.labels).array[visits.label]}
+
+
+def _starts_with(rows: Rows, others: Any) -> np.ndarray:
+    """Mark the rows that start when one of the `others` of the same subject does."""
+    return np.isin(
+        timeline_key(rows.subject, rows.start), timeline_key(others.subject, others.start)
+    )
+
+
+def _of_sightings(data: Any) -> tuple[Rows, dict[str, Any]]:
+    """Give the rows of data whose events were not timed, and the columns of what was seen."""
+    if isinstance(data.seen, Counts):
+        names = ["count"] if data.events == (UNNAMED_EVENT,) else data.events
+        counts = dict(zip(names, data.seen.count.T, strict=True))
+        rows = data.rows[_starts_with(data.rows, data.seen)]
+        columns = {"start": data.seen.start, "stop": data.seen.stop} | counts
+    else:
+        rows, columns = _of_visits(data)
+    changing = data.rows[data.covariates.breaks(data.rows)]
+    if not _starts_with(changing, rows).all():
+        raise DataError(
+            "A measurement changes between two visits, so it has no row in such a table. Call "
+            "to_frame() before with_measurements()."
+        )
+    return rows, columns
+
+
+def _of_events(data: Any) -> tuple[Rows, dict[str, Any]]:
+    """Give the rows of exact data, and the columns of their times, events and states."""
     rows, is_index = _with_index_events(data)
-    ids = data.subjects[rows.subject]
-    if id_problems(data.subjects, "id"):
-        ids = pd.Categorical.from_codes(rows.subject, data.subjects)
     columns: dict[str, Any] = {
-        "id": ids,
         "start": rows.start,
         "stop": rows.stop,
         "event": pd.Series([*data.events, None]).array[rows.event],
     }
     if data.states:
         columns["state"] = pd.Series(data.states).array[rows.state]
-    options = {name: values[rows.subject] for name, values in _subject_options(data).items()}
     if is_index.any():
-        options["index_event"] = is_index
+        columns["index_event"] = is_index
     if ((rows.start == rows.stop) & (rows.event != NO_EVENT) & ~is_index).any():
-        options["ties"] = np.full(len(rows), "keep")
-    if skipped_steps(rows, TimeAxis(), Moments(rows.start), Moments(rows.stop)).any():
+        columns["ties"] = np.full(len(rows), "keep")
+    return rows, columns
+
+
+def to_frame(data: Any) -> pd.DataFrame:
+    """Give one row per (start, stop], per visit or per subject, as the data's reader takes it."""
+    rows, own = _of_events(data) if data.seen is None else _of_sightings(data)
+    ids = data.subjects[rows.subject]
+    if id_problems(data.subjects, "id"):
+        ids = pd.Categorical.from_codes(rows.subject, data.subjects)
+    options = {name: values[rows.subject] for name, values in _subject_options(data).items()}
+    options |= {name: own.pop(name) for name in ("index_event", "ties") if name in own}
+    if (
+        "stop" in own
+        and skipped_steps(rows, TimeAxis(), Moments(own["start"]), Moments(own["stop"])).any()
+    ):
         options["inclusive"] = np.zeros(len(rows), bool)
+    columns = {"id": ids} | own
     columns |= options
     # Drop unclear columns: read back, their values would seem to hold during their rows.
     covariates = data.covariates.frame.drop(columns=list(data.covariates.unclear))

@@ -30,6 +30,11 @@ def _events(values: xr.DataArray) -> tuple[str, ...]:
     return path_v1.events_in(values[values.dims[-1]].to_numpy())
 
 
+def _kind(values: xr.DataArray) -> str:
+    """Say what a path's counts are by."""
+    return "state" if path_v1.family_of(values[values.dims[-1]].to_numpy()) == "visits" else "event"
+
+
 def counts(idata: xr.DataTree, var_name: str | None = None) -> xr.DataTree:
     """Give each subject's count of each event, in the groups that ArviZ's predictive checks read.
 
@@ -46,7 +51,8 @@ def counts(idata: xr.DataTree, var_name: str | None = None) -> xr.DataTree:
         Each path has the dim ``subject``, and ``event`` if it has several. Counts are integers,
         unless a subject exploded: its counts are inf. The groups that hold no paths, such as the
         posterior and the log-likelihood, are kept, so ``az.loo_pit`` works. ArviZ checks one
-        event at a time: choose it with ``.sel(event=...)``.
+        event at a time: choose it with ``.sel(event=...)``. For visits, it counts those that show
+        each ``state``.
 
     Examples
     --------
@@ -62,7 +68,7 @@ def counts(idata: xr.DataTree, var_name: str | None = None) -> xr.DataTree:
         differ = len({_events(values) for values in stored.values()}) > 1
         groups[group] = xr.Dataset(
             {
-                name: _counted(x, f"{name}_event" if differ else "event")
+                name: _counted(x, f"{name}_{_kind(x)}" if differ else _kind(x))
                 for name, x in stored.items()
             }
         )
@@ -94,7 +100,7 @@ def paths(
     -------
     pandas.DataFrame
         Columns ``chain``, ``draw``, ``subject``, ``event`` and ``time``. A subject with no event
-        in a draw has no row, so count with `counts`.
+        in a draw has no row, so count with `counts`. For visits, ``state`` replaces ``event``.
 
     Examples
     --------
@@ -110,6 +116,8 @@ def paths(
     if len(stored) > 1:
         raise ValueError(f"Choose one of the paths {listing(stored)} with var_name=.")
     (values,) = stored.values()
+    if path_v1.family_of(values[values.dims[-1]].to_numpy()) == "counts":
+        raise ValueError("These draws are of counts, with no times. Use pr.counts or pr.as_data.")
     events, (*samples, subject, _), array = _events(values), values.dims, values.to_numpy()
     if (np.diff(read_labels(pd.Series(values[subject].to_numpy()))[0]) <= 0).any():
         raise ValueError(path_v1.NOT_WHOLE)
@@ -123,5 +131,5 @@ def paths(
     draw = np.repeat(np.arange(len(draws)), [len(own[0]) for own in draws])
     places = np.unravel_index(draw, array.shape[:-2]) if samples else ()
     table = {dim: values[dim].to_numpy()[i] for dim, i in zip(samples, places, strict=True)}
-    table |= {"subject": values[subject].to_numpy()[who], "event": np.array(events)[event]}
+    table |= {"subject": values[subject].to_numpy()[who], _kind(values): np.array(events)[event]}
     return pd.DataFrame(table | {"time": time})

@@ -18,14 +18,25 @@ from pymc_recurrent.graph.expressions import UNCOMPILED, double_precision
 from pymc_recurrent.graph.identities import held
 from pymc_recurrent.ops.bisection import bisect
 
-NODES = np.linspace(0, 1, 64)
 LARGEST_EXPONENT = 600.0
 DEPTH = 30.0
 """How far the log density falls from its mode to the ends of the quadrature."""
-MODE_SPAN, MODE_STEPS = 12.0, 34
+MODE_SPAN = 12.0
 """The mode is found by bisection in asinh(x), which cannot fail as Newton's method can."""
-DISTANCE_SPAN, DISTANCE_STEPS = 14.0, 12
+DISTANCE_SPAN = 14.0
 """Distances from the mode are found by bisection in their log."""
+
+
+class Effort(NamedTuple):
+    """The nodes of a quadrature, and the steps of the bisections that place them."""
+
+    nodes: int
+    mode_steps: int
+    distance_steps: int
+
+
+FULL, ROUGH = Effort(64, 34, 12), Effort(48, 14, 7)
+"""The second is for a weight that is itself only a guide to where the nodes should go."""
 
 
 class Law(Protocol):
@@ -55,10 +66,45 @@ def _capped_with_slope(exponent: TensorVariable) -> TensorVariable:
     return exponent - held(pt.maximum(exponent - LARGEST_EXPONENT, 0.0))
 
 
+class Grid(NamedTuple):
+    """For each subject, nodes x = centre + width sinh(t) at even steps of t, from end to end."""
+
+    centre: Any
+    width: Any
+    lowest: Any
+    highest: Any
+    nodes: int
+
+    def points(self) -> tuple[TensorVariable, TensorVariable, TensorVariable]:
+        """Give x by node and subject, the slope of sinh there, and the width times the step."""
+        ends = self.lowest, self.highest
+        first, last = (pt.arcsinh((end - self.centre) / self.width) for end in ends)
+        exp_t = pt.exp(first + (last - first) * np.linspace(0, 1, self.nodes)[:, None])
+        x = self.centre + self.width * (exp_t - 1 / exp_t) / 2
+        return x, (exp_t + 1 / exp_t) / 2, self.width * (last - first) / (self.nodes - 1)
+
+    def refined(self, shares: TensorVariable, nodes: int) -> "Grid":
+        """Move to the peak of a density that gives the nodes those shares."""
+        (x, slope, step), shares = self.points(), held(shares)
+        found = shares.sum(0) > 0.5
+        # The moments of its square are less swayed by a long tail.
+        shares = shares**2 / slope / pt.maximum((shares**2 / slope).sum(0), 1e-300)
+        mean, spacing = (shares * x).sum(0), (shares * slope).sum(0) * step
+        # A peak that falls between two nodes shows no spread, but is about as wide as their gap.
+        width = pt.sqrt((shares * (x - mean) ** 2).sum(0) + spacing**2 / 8)
+        mean, width = pt.switch(found, mean, self.centre), pt.switch(found, width, self.width)
+        highest = pt.maximum(self.highest, mean + pt.minimum(12 * width, 16 * spacing))
+        lowest = pt.minimum(self.lowest, mean - 12 * width)
+        return Grid(mean, width, lowest, highest, nodes)
+
+
 class Joint:
     """The log density of each subject's x, times the weight that its path gives to it."""
 
-    def __init__(self, law: Law, spread: TensorVariable, evidence: Evidence) -> None:
+    def __init__(
+        self, law: Law, spread: TensorVariable, evidence: Evidence, effort: Effort = FULL
+    ) -> None:
+        self._effort = effort
         self._law, self._spread, self._exposures = law, spread, evidence.exposures
         self._rates = [law.scale(spread) * power for power in evidence.powers]
         self._slope = pt.add(*map(pt.mul, self._rates, evidence.counts))
@@ -80,7 +126,7 @@ class Joint:
             # A formula may overflow far out, where the density can only be falling away.
             return pt.switch(pt.isnan(slope), x < 0, slope > 0)
 
-        return pt.sinh(bisect(rises, tuple(self._slope.shape), MODE_SPAN, MODE_STEPS))
+        return pt.sinh(bisect(rises, tuple(self._slope.shape), MODE_SPAN, self._effort.mode_steps))
 
     def distances(self, *falls: float) -> TensorVariable:
         """Give how far from the mode it has fallen by at least each amount: left, then right."""
@@ -90,20 +136,22 @@ class Joint:
             lambda point: self(self.mode + side * pt.exp(point)) > floor,
             (len(side), self.mode.shape[0]),
             DISTANCE_SPAN,
-            DISTANCE_STEPS,
+            steps := self._effort.distance_steps,
         )
-        return pt.exp(found + DISTANCE_SPAN * 0.5**DISTANCE_STEPS)
+        return pt.exp(found + DISTANCE_SPAN * 0.5**steps)
+
+    def grid(self) -> Grid:
+        """Place nodes that resolve its peak and reach through its tails."""
+        distances, mode = self.distances(0.5, DEPTH), self.mode
+        width = pt.minimum(distances[0], distances[2])
+        return Grid(mode, width, mode - distances[1], mode + distances[3], self._effort.nodes)
 
     def log_integral(self) -> TensorVariable:
-        """Apply the trapezoid rule in t, where x = mode + width sinh(t)."""
-        distances = self.distances(0.5, DEPTH)
-        width = pt.minimum(distances[0], distances[2])
-        lowest, highest = -pt.arcsinh(distances[1] / width), pt.arcsinh(distances[3] / width)
-        exp_t = pt.exp(lowest + (highest - lowest) * NODES[:, None])
-        heights = self(self.mode + width * (exp_t - 1 / exp_t) / 2)
+        """Apply the trapezoid rule of its `grid`."""
+        x, slope, step = self.grid().points()
+        heights = self(x)
         peak = held(heights.max(0))
-        total = (pt.exp(heights - peak) * (exp_t + 1 / exp_t) / 2).sum(0)
-        return peak + pt.log(total * width * (highest - lowest) * NODES[1])
+        return peak + pt.log((pt.exp(heights - peak) * slope).sum(0) * step)
 
 
 class Compiled:

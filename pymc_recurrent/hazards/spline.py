@@ -10,6 +10,7 @@ from pymc_recurrent.data import DataError, EventData
 from pymc_recurrent.data.cells import name_key
 from pymc_recurrent.data.problems import suggestion
 from pymc_recurrent.data.rows import NO_EVENT, changes
+from pymc_recurrent.data.sightings import require_exact_times
 from pymc_recurrent.graph.expressions import Expression
 from pymc_recurrent.hazards.basis import Ages, BasisHazard, increasing
 
@@ -98,6 +99,7 @@ def spline_knots(
     >>> pr.spline_knots(pr.EventData.from_times([1, 3, 6], end=10), interior=1)
     array([0., 2., 3.])
     """
+    require_exact_times(data, "spline_knots", "Use pr.Spline(), or choose the knots by hand.")
     if time_scale not in ("gap", "calendar"):
         raise ValueError(f'time_scale is "gap" or "calendar" here, not {time_scale!r}.')
     events = data.rows[data.rows.event != NO_EVENT]

@@ -24,7 +24,7 @@ def vectorisable(function: Callable) -> Any:
 
 
 @intrinsic
-def _bits(typing_context: Any, x: Any) -> Any:
+def bits(typing_context: Any, x: Any) -> Any:
     """Reinterpret the bits of a float64 as an int64, or the reverse."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -85,7 +85,7 @@ def _reduce(y: float) -> tuple[float, float]:
     y = _clip(y, -1023.0, 1024.0)
     shifted = y + (ROUNDER + 1023)
     r = y - (shifted - (ROUNDER + 1023))
-    return _bits(_bits(shifted) << 52), r * _exp2_remainder(r)
+    return bits(bits(shifted) << 52), r * _exp2_remainder(r)
 
 
 @vectorisable
@@ -111,10 +111,10 @@ def exp_and_expm1(x: float) -> tuple[float, float]:
 @vectorisable
 def log(x: float) -> float:
     """Compute the log of a finite, normal, positive number."""
-    n = (_bits(x) - _bits(math.sqrt(0.5))) >> 52
-    m = _bits(_bits(x) - (n << 52))
+    n = (bits(x) - bits(math.sqrt(0.5))) >> 52
+    m = bits(bits(x) - (n << 52))
     s = (m - 1.0) / (m + 1.0)
-    exponent = _bits(_bits(ROUNDER) + n) - ROUNDER
+    exponent = bits(bits(ROUNDER) + n) - ROUNDER
     return exponent * LN2_HIGH + (
         2.0 * s + (s * s * s * _atanh_remainder(s * s) + exponent * LN2_LOW)
     )

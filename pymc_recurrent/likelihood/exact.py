@@ -40,9 +40,15 @@ def loglikelihood(replay: Replay) -> TensorVariable:
 
 
 def _log_marginal(frailty: Frailty, replay: Replay, integrals: list[Any]) -> BySubject:
+    counts = frail_counts(replay.specification, replay.data.rows, replay.history.event)
+    return log_marginal(frailty, replay, counts, integrals)
+
+
+def log_marginal(
+    frailty: Frailty, replay: Replay, counts: list[Any], integrals: list[Any]
+) -> BySubject:
     """Integrate the frailty out. A spread that is invalid gives -inf."""
     lift = Lifter(replay.columns.per_subject(frailty.expressions(), "A frailty"))
-    counts = frail_counts(replay.specification, replay.data.rows, replay.history.event)
     evidence = Evidence(list(map(lift, frailty.powers)), counts, integrals)
     spread = lift(frailty["spread"])
     valid = (spread >= 0) & (spread < np.inf)

@@ -69,6 +69,13 @@ class ClockSums:
                 groups = groups if frail else groups.pooled() or groups
                 yield each, route(replace(groups, total=True, frail=frail))
 
+    def integrals(self) -> TensorVariable:
+        """Give the integral over each spell, or inf if it is invalid. None may have fired."""
+        each = np.arange(len(self.spells))
+        groups = SpellGroups(self.spells, each, 0 * each + 1, self._clock["log_hr"], self._subjects)
+        sums = (self._by_quadrature if self._clock.needs_quadrature else self._by_formulas)(groups)
+        return sums.integral - sums.log_hazard
+
     def log_hazards(self, spells: Spells) -> TensorVariable:
         """Give the log hazard at the end of each spell."""
         age = pt.dscalar()

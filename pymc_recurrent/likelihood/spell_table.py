@@ -77,6 +77,10 @@ def spells(process: Process, data: EventData) -> pd.DataFrame:
     2        0  event    5.0   6.0     0.0      1.0  False
     """
     specification = specify(outlined(process, data), data)[0]
+    if not specification.structure.is_seen_whole(data):
+        raise ValueError(
+            "Spells need every event, its time and the first state. See data.to_frame()."
+        )
     structure, frames = replace(specification.structure, true_ages=True), []
     replay = Replay(specification.with_structure(structure), data)
     for clock, own in zip(structure.clocks, replay.spells, strict=True):

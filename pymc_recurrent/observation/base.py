@@ -5,15 +5,18 @@ predictions reach the data only through this interface.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from pytensor.tensor import TensorVariable
 
 from pymc_recurrent.data import EventData
+from pymc_recurrent.data.rows import changes
 from pymc_recurrent.processes.specification import Specification
 from pymc_recurrent.replay.replay import Replay
-from pymc_recurrent.simulation.arrays import Output
+from pymc_recurrent.simulation.paths import Paths
 from pymc_recurrent.simulation.timeline import Timeline
 
 
@@ -56,7 +59,7 @@ class Observation(ABC):
         """The time through which new paths are simulated."""
 
     @abstractmethod
-    def seen(self, paths: Output) -> EventData:
+    def seen(self, paths: Paths) -> EventData:
         """Give the data that would be recorded of one such path for each subject."""
 
     # What predictions start from.
@@ -65,6 +68,18 @@ class Observation(ABC):
     @abstractmethod
     def replay(self) -> Replay:
         """The exact paths, for the checks that need them. Where those are unknown, it refuses."""
+
+    @property
+    @abstractmethod
+    def at_risk(self) -> Replay:
+        """The exact paths if they are known, and otherwise the time at risk with no events."""
+
+    def state_chances(self, at_visits: bool) -> Callable[[Any], np.ndarray]:
+        """Make the function from a draw's values to each state's chance, by subject or by visit."""
+        if at_visits:
+            raise ValueError('These data have no visits. Use at="end".')
+        known = np.eye(self.specification.structure.n_states)[self.replay.history.walk.final]
+        return lambda values: known
 
     @property
     @abstractmethod
@@ -93,7 +108,7 @@ class Observation(ABC):
         """How many simulated events must be logged in order to make a value."""
 
     @abstractmethod
-    def pack(self, paths: Output) -> tuple[np.ndarray, str | None]:
+    def pack(self, paths: Paths) -> tuple[np.ndarray, str | None]:
         """Give the value of simulated paths, and a warning if it had to leave something out."""
 
     @abstractmethod
@@ -104,6 +119,14 @@ class Observation(ABC):
     def decode(self, value: np.ndarray) -> EventData:
         """Give the data that a value stands for."""
 
-    @abstractmethod
     def design(self) -> list[np.ndarray]:
         """Tabulate for each subject all that bears on its likelihood and is not in a value."""
+        replay, rows = self.at_risk, self.data.rows
+        kept = ~replay.history.walk.over | changes(rows.subject)
+        columns = (replay.columns[term] for term in self.specification.row_terms)
+        values = np.column_stack([rows.subject, *columns])[kept]
+        breaks = np.any([changes(np.nan_to_num(column, nan=np.inf)) for column in values.T], axis=0)
+        rows = replace(rows[kept], covariate_row=np.arange(kept.sum())).windows(breaks)
+        entry = np.column_stack(replay.entry)[rows.subject]
+        table = np.column_stack([rows.start, rows.stop, values[rows.covariate_row], entry])
+        return np.split(table, rows.first[1:])

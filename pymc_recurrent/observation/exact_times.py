@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from pytensor.tensor import TensorVariable
 
-from pymc_recurrent.data import EventData
+from pymc_recurrent.data import DataError, EventData
 from pymc_recurrent.data.problems import Problems
 from pymc_recurrent.data.rows import NO_EVENT, changes
 from pymc_recurrent.likelihood import loglikelihood
@@ -15,11 +15,10 @@ from pymc_recurrent.observation.base import Observation
 from pymc_recurrent.replay.derived import refuse_outcomes
 from pymc_recurrent.replay.history import event_codes
 from pymc_recurrent.replay.replay import Replay
-from pymc_recurrent.simulation.arrays import Output
 from pymc_recurrent.simulation.first_reaction import CEILING
+from pymc_recurrent.simulation.follow_up import planned_ends
+from pymc_recurrent.simulation.paths import Paths
 from pymc_recurrent.simulation.timeline import Timeline
-
-LARGEST_POOL = 50_000_000
 
 
 class ExactTimes(Observation):
@@ -28,8 +27,11 @@ class ExactTimes(Observation):
     def check_design(self) -> None:
         _ = self.replay.entry
 
-    @cached_property
-    def loglikelihood(self) -> TensorVariable:
+    def _refuse_unscorable(self) -> None:
+        if "misclassified" in self.specification.structure.chances:
+            raise DataError(
+                "misclassified= is for states seen at visits. Use EventData.from_visits."
+            )
         problems = Problems(self.data.subjects)
         problems.add(
             "exploded path",
@@ -39,16 +41,25 @@ class ExactTimes(Observation):
             "Simulate on a shorter window, or from parameters that give fewer events.",
         )
         problems.raise_if_any()
+
+    @cached_property
+    def loglikelihood(self) -> TensorVariable:
+        self._refuse_unscorable()
         graph = loglikelihood(self.replay)
         refuse_outcomes(self.specification, self.data)
         return graph
 
     @cached_property
     def windows(self) -> Timeline:
-        return Timeline.afresh(self.replay)
+        return Timeline.afresh(self.replay, planned_ends(self.replay, self.replay.ends_in_event))
 
-    def seen(self, paths: Output) -> EventData:
-        rows = self.windows.data.rows
+    @property
+    def _open_data(self) -> EventData:
+        """Each subject's windows."""
+        return self.windows.data
+
+    def seen(self, paths: Paths) -> EventData:
+        rows = self._open_data.rows
         is_one_each = len(rows) == len(self.data.subjects)
         row = paths.path if is_one_each else rows.locate(paths.path, paths.time)
         data = self._with_events(row, paths.time, paths.event)
@@ -60,14 +71,18 @@ class ExactTimes(Observation):
 
     def _with_events(self, row: np.ndarray, time: np.ndarray, event: np.ndarray) -> EventData:
         """Put events into rows of the windows, and stop each record where its path ends."""
-        structure, windows = self.specification.structure, self.windows.data
+        windows = self._open_data
         enrolment = replace(
             windows.enrolment,
             follow_up=windows.rows.stop[windows.rows.last],
             planned_end=np.zeros(len(windows.subjects), bool),
         )
         rows = windows.rows.cut(row, time, event)
-        data = replace(windows, rows=rows, states=structure.states, enrolment=enrolment)
+        states = self.specification.structure.states
+        return self._ended(replace(windows, rows=rows, states=states, enrolment=enrolment))
+
+    def _ended(self, data: EventData) -> EventData:
+        structure, rows = self.specification.structure, data.rows
         if not structure.states and not structure.may_end():
             return data
         walk = structure.walk(data, self.windows.entry, rows.event)
@@ -77,6 +92,10 @@ class ExactTimes(Observation):
     @cached_property
     def replay(self) -> Replay:
         return Replay(self.specification, self.data)
+
+    @property
+    def at_risk(self) -> Replay:
+        return self.replay
 
     @cached_property
     def observed(self) -> Timeline:
@@ -90,16 +109,16 @@ class ExactTimes(Observation):
         return path_v1.slot_labels(self.specification.structure.events, self.shape[1])
 
     @cached_property
-    def capacity(self) -> int:
+    def _room(self) -> int:
+        """How many times a value holds."""
         n, events = len(self.data.subjects), int((self.data.rows.event != NO_EVENT).sum())
         if (most := self.max_events) is None:
-            most = min(2000 + (n + 3 * events // 2 if events else 32 * n), LARGEST_POOL)
-        if not 0 <= most <= LARGEST_POOL:
-            raise ValueError(
-                f"max_events must be between 0 and {LARGEST_POOL:,}, not {most:,}. Each "
-                "predictive draw takes 8 bytes for each. Counts stay exact whatever it is."
-            )
-        return n * -(-int(most) // n)
+            most = min(2000 + (n + 3 * events // 2 if events else 32 * n), path_v1.LARGEST_POOL)
+        return n * path_v1.pool_width(most, n)
+
+    @property
+    def capacity(self) -> int:
+        return self._room
 
     @property
     def _kinds(self) -> int:
@@ -108,15 +127,15 @@ class ExactTimes(Observation):
     @property
     def shape(self) -> tuple[int, int]:
         n = len(self.data.subjects)
-        return n, self._kinds + self.capacity // n
+        return n, self._kinds + self._room // n
 
-    def pack(self, paths: Output) -> tuple[np.ndarray, str | None]:
+    def pack(self, paths: Paths) -> tuple[np.ndarray, str | None]:
         counts = np.where(paths.exploded[:, None], np.inf, paths.counts)
         value = path_v1.pack(self.shape[1], counts, paths.path, paths.event, paths.time)
-        if counts.sum() <= self.capacity:
+        if counts.sum() <= self._room:
             return value, None
         return value, (
-            f"A simulated draw had more than max_events={self.capacity:,} events. Such draws "
+            f"A simulated draw had more than max_events={self._room:,} events. Such draws "
             "keep their counts, for pr.counts, but not their times. A subject who reaches "
             f"{CEILING:,} events has exploded, and its counts are inf."
         )
@@ -124,9 +143,9 @@ class ExactTimes(Observation):
     def encode(self, data: EventData) -> np.ndarray:
         event = event_codes(self.specification.structure, data)
         row = np.flatnonzero(event != NO_EVENT)
-        if len(row) > self.capacity:
+        if len(row) > self._room:
             raise ValueError(
-                f"The data have {len(row):,} events, and the path has room for {self.capacity:,}. "
+                f"The data have {len(row):,} events, and the path has room for {self._room:,}. "
                 "Raise RecurrentPath's max_events."
             )
         subject, n = data.rows.subject[row], len(data.subjects)
@@ -139,7 +158,7 @@ class ExactTimes(Observation):
 
     def decode(self, value: np.ndarray) -> EventData:
         subject, event, time = path_v1.unpack(value, self._kinds)
-        row, problems = self.windows.data.rows.locate(subject, time), Problems(self.data.subjects)
+        row, problems = self._open_data.rows.locate(subject, time), Problems(self.data.subjects)
         problems.add(
             "event outside the windows",
             row < 0,
@@ -149,15 +168,3 @@ class ExactTimes(Observation):
         )
         problems.raise_if_any()
         return self._with_events(row, time, event)
-
-    def design(self) -> list[np.ndarray]:
-        """Tabulate each subject's windows, with its entry and the covariates in use."""
-        replay, rows = self.replay, self.data.rows
-        kept = ~replay.history.walk.over | changes(rows.subject)
-        columns = (replay.columns[term] for term in self.specification.row_terms)
-        values = np.column_stack([rows.subject, *columns])[kept]
-        breaks = np.any([changes(np.nan_to_num(column, nan=np.inf)) for column in values.T], axis=0)
-        rows = replace(rows[kept], covariate_row=np.arange(kept.sum())).windows(breaks)
-        entry = np.column_stack(replay.entry)[rows.subject]
-        table = np.column_stack([rows.start, rows.stop, values[rows.covariate_row], entry])
-        return np.split(table, rows.first[1:])

@@ -12,8 +12,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-FAMILY, VERSION = "path-v", 1
-COUNT, POOL = f"{FAMILY}{VERSION}:count:", f"{FAMILY}{VERSION}:pool:"
+FAMILIES = "path", "visits", "counts"
+"""The first word of the labels. All three begin with counts, and "visits" has the same pool."""
+LARGEST_POOL = 50_000_000
 NOT_WHOLE = (
     "This is not a whole value of the path. Its rows cannot be selected, reordered or edited, "
     "since subjects share one pool of times. Use pr.as_value to make one, and filter the table "
@@ -21,22 +22,40 @@ NOT_WHOLE = (
 )
 
 
-def slot_labels(events: Sequence[str], width: int) -> list[str]:
+def pool_width(most: int, subjects: int) -> int:
+    """Give how many columns hold that many times."""
+    if not 0 <= most <= LARGEST_POOL:
+        raise ValueError(
+            f"max_events must be between 0 and {LARGEST_POOL:,}, not {most:,}. Each "
+            "predictive draw takes 8 bytes for each. Counts stay exact whatever it is."
+        )
+    return -(-int(most) // subjects)
+
+
+def slot_labels(events: Sequence[str], width: int, family: str = "path") -> list[str]:
     """Name the columns, so that a stored value says what it is."""
-    return [COUNT + event for event in events] + [f"{POOL}{i}" for i in range(width - len(events))]
+    pool = [f"{family}-v1:pool:{i}" for i in range(width - len(events))]
+    return [f"{family}-v1:count:{event}" for event in events] + pool
+
+
+def family_of(labels: np.ndarray) -> str | None:
+    """Read the way of observing from the columns' names, or give None if this is not a path."""
+    layout = str(labels[0]).partition(":")[0] if len(labels) else ""
+    family, marker, version = layout.partition("-v")
+    if family not in FAMILIES or not marker:
+        return None
+    if version != "1":
+        raise ValueError(f"These paths are stored as {layout}. Upgrade pymc_recurrent.")
+    return family
 
 
 def events_in(labels: np.ndarray) -> tuple[str, ...]:
-    """Read the events from the columns' names. There are none if this is not a path."""
-    first = str(labels[0]) if len(labels) else ""
-    if not first.startswith(FAMILY):
+    """Read what is counted from the columns' names. There is nothing if this is not a path."""
+    if (family := family_of(labels)) is None:
         return ()
-    if not first.startswith(COUNT):
-        raise ValueError(
-            f"These paths are stored as {first.partition(':')[0]}. Upgrade pymc_recurrent."
-        )
-    names = labels[np.char.startswith(labels.astype(str), COUNT)]
-    return tuple(str(name).removeprefix(COUNT) for name in names)
+    prefix = f"{family}-v1:count:"
+    names = labels[np.char.startswith(labels.astype(str), prefix)]
+    return tuple(str(name).removeprefix(prefix) for name in names)
 
 
 def pack(

@@ -4,6 +4,7 @@ from pymc_recurrent.plots.curves import plot_hazard, plot_mean_cumulative, plot_
 from pymc_recurrent.plots.events import plot_events
 from pymc_recurrent.plots.forecast import plot_forecast
 from pymc_recurrent.plots.ppc import plot_ppc
+from pymc_recurrent.plots.prevalence import plot_prevalence
 from pymc_recurrent.plots.ratios import plot_ratios
 from pymc_recurrent.plots.residuals import plot_residuals
 
@@ -13,6 +14,7 @@ __all__ = [
     "plot_hazard",
     "plot_mean_cumulative",
     "plot_ppc",
+    "plot_prevalence",
     "plot_ratios",
     "plot_residuals",
     "plot_state_occupancy",

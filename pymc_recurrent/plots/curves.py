@@ -109,7 +109,9 @@ def _curves(
         return result.values.reshape(fit.size, len(groups), len(labels), len(times))
 
     fine, endless = np.linspace(times[0], times[-1], STEPS), np.full(len(groups), np.inf)
-    as_fitted = data is fit.fitted and since == 0 and state is None
+    as_fitted = (
+        data is fit.fitted and since == 0 and state is None and structure.is_seen_whole(data)
+    )
     if not (as_fitted and labels and (rows.event != NO_EVENT).any()):
         return _Curves(times, fitted(times), endless, last, fine, None)
     estimate, final = _estimate(fit, counts, np.append(0.0, fine), by)

@@ -1,11 +1,13 @@
 """A timeline for each subject."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from pymc_recurrent.data import EventData
-from pymc_recurrent.data.rows import NO_EVENT, changes
+from pymc_recurrent.data.rows import NO_EVENT, Rows, changes
+from pymc_recurrent.data.sightings import Visits, require_exact_times
 from pymc_recurrent.plots.canvas import GREY, MOST_EVENTS, MOST_SERIES, Canvas, series_of
 from pymc_recurrent.plots.wording import with_unit
 
@@ -52,6 +54,18 @@ def _thinned(own: np.ndarray, most: int, data: EventData) -> np.ndarray:
     return own[np.sort(chosen)]
 
 
+def _visits_as_events(data: EventData) -> EventData:
+    """Make each visit an event at the end of a row, named by what it showed."""
+    if not isinstance(visits := data.seen, Visits):
+        require_exact_times(data, "A timeline", "Use data.summary().")
+        return data
+    start = np.where(visits.first, visits.time, np.roll(visits.time, 1))
+    record = data.rows.covariate_row[data.rows.first][visits.subject]
+    rows = Rows(visits.subject, start, visits.time, visits.label, 0 * visits.label - 1, record)
+    names = tuple(f"seen in {label}" for label in visits.labels)
+    return replace(data, rows=rows, events=visits.labels if visits.are_bounds else names, seen=None)
+
+
 def plot_events(
     data: EventData,
     by: str | None = None,
@@ -62,7 +76,8 @@ def plot_events(
 ) -> Any:
     """Draw each subject's time at risk as a line, coloured by state, and its events as markers.
 
-    Rare events are drawn over common ones, and those that end a record over all others.
+    Rare events are drawn over common ones, and those that end a record over all others. For
+    visits, each marker is what a visit showed.
 
     Parameters
     ----------
@@ -86,7 +101,8 @@ def plot_events(
     """
     if max_subjects < 1:
         raise ValueError(f"max_subjects must be 1 or more, not {max_subjects}.")
-    rows, (group, groups) = data.rows, series_of(data, by)
+    (group, groups), data = series_of(data, by), _visits_as_events(data)
+    rows = data.rows
     order = np.argsort(-rows.stop[rows.last], kind="stable")
     members = [order[group[order] == k] for k in range(len(groups))]
     shown = [_thinned(own, max_subjects, data) for own in members]

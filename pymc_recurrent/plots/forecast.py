@@ -24,7 +24,7 @@ RANKING_PATHS = 2000
 
 def _chances(fit: Fit, timeline: Timeline, times: np.ndarray, n_paths: int | None) -> np.ndarray:
     """Give the chance of each event, averaged over frailty, by draw, subject, event and time."""
-    question = Question(timeline, ["probability"], times, np.arange(len(timeline.split)))
+    question = Question(timeline, ["probability"], times, np.arange(len(timeline.subjects)))
     return expectations(fit, question, n_paths, "forecast")[0]
 
 
@@ -32,22 +32,22 @@ def _most_at_risk(
     fit: Fit, timeline: Timeline, end: np.ndarray, shown: np.ndarray, most: int, n_paths: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Give some subjects, among them those `most` likely to have each event, and their chances."""
-    subjects = timeline.data.subjects
+    subjects = timeline.subjects
     if fit.specification.frailty and len(subjects) > most:
         # A mean over draws needs few paths. Only the subjects shown need a precise interval.
         few = -(-RANKING_PATHS // fit.size)
         few = min(few, n_paths or few, max(MOST_PATHS // len(subjects), 1))
         rough = _chances(fit, timeline, end, few).mean(0)[..., 0]
         named = np.unique(np.argsort(rough[:, shown], axis=0, kind="stable")[-most:])
-        subjects, timeline = subjects[named], timeline.only(named)
+        subjects, timeline = subjects[named], timeline.of_subjects(named)
     return subjects, _chances(fit, timeline, end, n_paths)[..., 0]
 
 
 def _only(timeline: Timeline, subject: Any) -> Timeline:
-    subjects = timeline.data.subjects
+    subjects = timeline.subjects
     if (found := positions([subject], subjects.tolist()))[0] < 0:
         raise ValueError(f"There is no subject {subject!r}. The data have {listing(subjects, 5)}.")
-    return timeline.only(found)
+    return timeline.of_subjects(found)
 
 
 def _totals(fit: Fit, timeline: Timeline, ahead: np.ndarray) -> np.ndarray:
@@ -59,7 +59,7 @@ def _risk_curves(
     fit: Fit, timeline: Timeline, shown: np.ndarray, ahead: np.ndarray, n_paths: Any, *figure: Any
 ) -> Any:
     """Draw one subject's chance of each event, and its further count of those that can recur."""
-    structure, (subject,) = fit.specification.structure, timeline.data.subjects.tolist()
+    structure, (subject,) = fit.specification.structure, timeline.subjects.tolist()
     if structure.absorbing[timeline.state].all():
         raise ValueError(f"The path of subject {subject!r} has ended, so it has no forecast.")
     chances, totals = _chances(fit, timeline, ahead, n_paths)[:, 0], _totals(fit, timeline, ahead)
@@ -117,7 +117,7 @@ def plot_forecast(
     structure, timeline = fit.specification.structure, fit.given_paths.ahead(float(end[0]))
     timeline = timeline if subject is None else _only(timeline, subject)
     shown, ahead = chosen_events(structure.events, events), np.linspace(0, end[0], POINTS)
-    subjects, time = timeline.data.subjects, with_unit("Time ahead", fit.data)
+    subjects, time = timeline.subjects, with_unit("Time ahead", fit.data)
     fit.check_size(len(subjects) * len(structure.events))
     if len(subjects) == 1:
         return _risk_curves(fit, timeline, shown, ahead, n_paths, backend, figure_kwargs)

@@ -83,6 +83,7 @@ def plot_ppc(
         )
     (group, groups), seen = series_of(data, by), observed_events(fit)
     shown = chosen_events(structure.events, events)
+    shown = shown[~structure.hidden[shown]]
     checks = [_Checks(fit, seen, event, group) for event in shown]
     replicates = [[check(own) for check in checks] for own in replicated_events(fit)]
     parts = "counts", "gaps", "times"

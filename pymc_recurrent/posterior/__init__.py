@@ -9,6 +9,7 @@ from pymc_recurrent.posterior.curves import (
     time_in_state,
 )
 from pymc_recurrent.posterior.forecasts import forecast, forecast_paths
+from pymc_recurrent.posterior.hidden import hidden_states
 from pymc_recurrent.posterior.ratios import hazard_ratios, time_ratios
 from pymc_recurrent.posterior.residuals import frailties, residuals
 
@@ -20,6 +21,7 @@ __all__ = [
     "forecast_paths",
     "frailties",
     "hazard_ratios",
+    "hidden_states",
     "mean_cumulative",
     "residuals",
     "state_occupancy",

@@ -5,52 +5,17 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pytensor.tensor as pt
-from pytensor.graph import ancestors
 from scipy import sparse
 from scipy.special import exprel
 
 from pymc_recurrent.clocks import StateGraph
-from pymc_recurrent.clocks.clock import Clock
 from pymc_recurrent.data.rows import NO_EVENT, changes, timeline_key
-from pymc_recurrent.graph.linearity import is_affine
-from pymc_recurrent.graph.terms import AGE, ROW_KINDS, TIME, terms_in
-from pymc_recurrent.hazards import Exponential
 from pymc_recurrent.ops.recurrence import recur
 from pymc_recurrent.posterior.birth import Growth
 from pymc_recurrent.posterior.markov import follow_chain
 from pymc_recurrent.posterior.question import Prediction, Question
-from pymc_recurrent.processes.specification import Specification
+from pymc_recurrent.processes.kinds import closed_form
 from pymc_recurrent.simulation.simulator import Simulator
-
-
-def _is_ageless(clock: Clock) -> bool:
-    age = pt.dscalar()
-    return age not in ancestors([clock.hazard.log_hazard(age)])
-
-
-def closed_form(specification: Specification) -> str | None:
-    """Name the closed form that a process has, given its frailties."""
-    structure, clocks = specification.structure, specification.clocks
-    remembers = any(clock.hazard_remembers or clock.keeps_time for clock in clocks)
-    if not isinstance(structure, StateGraph) or remembers or structure.delay.any():
-        return None
-    if not all(clock.time_scale == "calendar" or _is_ageless(clock) for clock in clocks):
-        return None
-    terms = {term for clock in clocks for term in clock.terms if term.kind not in ROW_KINDS} - {AGE}
-    stays = not structure.changes_state.any()
-    if stays and terms <= {TIME}:
-        return "poisson"
-    if not terms:
-        return "markov" if all(map(_is_ageless, clocks)) else None
-    counts_only = all(term.kind == "count" for term in terms) and len(terms) == 1
-    linear = counts_only and all(
-        isinstance(clock.hazard, Exponential)
-        and is_affine(clock.hazard["rate"], *terms)
-        and terms.isdisjoint(terms_in([clock["log_hr"]]))
-        for clock in clocks
-    )
-    return "birth" if stays and linear and len(structure.events) == 1 else None
 
 
 class ClosedForm:

@@ -52,10 +52,8 @@ class Estimands:
         )
         if not all(same_entry):
             return False
-        records = Records.of(self._replay)
-        records = records._replace(
-            ended=self._walk.ended, traits=np.column_stack([records.traits, anew.entry.state])
-        )
+        records = Records.of(self._replay, self._walk.ended)
+        records = records._replace(traits=np.column_stack([records.traits, anew.entry.state]))
         for own in (records.only(self._group == k) for k in range(self._group.max() + 1)):
             alike = (own.traits == own.traits[0]).all() or np.ptp(own.last) == 0
             # If paths can end, only a clear dependence of censoring on the traits counts.

@@ -2,14 +2,16 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from pymc_recurrent.posterior.closed_forms import ClosedForm, closed_form
+from pymc_recurrent.posterior.closed_forms import ClosedForm
 from pymc_recurrent.posterior.effort import MOST_PATHS, Simulated
 from pymc_recurrent.posterior.fit import Fit
 from pymc_recurrent.posterior.patience import PACKAGE
 from pymc_recurrent.posterior.question import Prediction, Question
+from pymc_recurrent.processes.kinds import closed_form
 from pymc_recurrent.simulation.first_reaction import CEILING
 from pymc_recurrent.simulation.frailty_draws import Frailties
 
@@ -19,10 +21,15 @@ def expectations(fit: Fit, question: Question, n_paths: int | None, task: str) -
 
     `n_paths` is the user's argument, and `task` labels the progress bar.
     """
+    branches, group = question.timeline.branches, question.group
+    if branches is not None:
+        question = replace(question, group=np.arange(len(branches.owner)))
     predict, exploded = _predictor(fit, question, n_paths), 0
     results: list[np.ndarray] = []
     for draw, values in fit.each(task):
         answers = question.read(predict(values, draw))
+        if branches is not None:
+            answers = [branches.mean(values, answer, group) for answer in answers]
         results = results or [np.empty((fit.size, *answer.shape)) for answer in answers]
         for result, answer in zip(results, answers, strict=True):
             result[draw] = answer

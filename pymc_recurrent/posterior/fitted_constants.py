@@ -55,8 +55,7 @@ class FittedConstants:
         used = [x for x in ancestors(expressions) if is_data_constant(x) and x.name in self._values]
         return substitute(expressions, {x: pt.constant(self._values[x.name]) for x in used})
 
-    def _clock(self, clock: Clock) -> Clock:
-        clock = clock.mapped(lambda x: self.put_into([x])[0])
+    def _with_knots(self, clock: Clock) -> Clock:
         hazard = clock.baseline
         if isinstance(hazard, BasisHazard) and hazard.ages_name in self._values:
             return clock.with_baseline(
@@ -68,8 +67,9 @@ class FittedConstants:
         """Give the specification that was sampled."""
         if not self._values:
             return own
+        structure = own.structure.mapped(lambda x: self.put_into([x])[0])
         return replace(
             own,
-            structure=replace(own.structure, clocks=tuple(map(self._clock, own.clocks))),
+            structure=replace(structure, clocks=tuple(map(self._with_knots, structure.clocks))),
             frailty=own.frailty and own.frailty.mapped(lambda x: self.put_into([x])[0]),
         )

@@ -12,6 +12,7 @@ from pymc_recurrent.posterior.expectations import expectations
 from pymc_recurrent.posterior.fit import Fit, FitGivenPaths, FitOptions
 from pymc_recurrent.posterior.question import Question
 from pymc_recurrent.simulation.arrays import Output, Request
+from pymc_recurrent.simulation.branches import of_chosen
 from pymc_recurrent.simulation.frailty_draws import Frailties
 from pymc_recurrent.simulation.paths import MOST_EVENTS
 from pymc_recurrent.simulation.simulator import Simulator
@@ -23,7 +24,8 @@ def futures(
 ) -> Iterator[tuple[int, Output]]:
     """Simulate one future of every subject at each draw, tallied on any `grid`."""
     simulator, frailties = Simulator(timeline), Frailties(timeline)
-    group = np.arange(len(timeline.split)) * by_subject
+    branches = timeline.branches
+    group = np.arange(len(timeline.split)) * (by_subject or branches is not None)
     for draw, values in fit.each("future paths"):
         multiplier = frailties.draw(values, fit.rng(draw))
         request = Request(
@@ -35,6 +37,13 @@ def futures(
             raise ValueError(
                 f"One future passed the limit of {MOST_EVENTS:,} events. Shorten the horizon."
             )
+        if branches is not None:
+            chosen = branches.choose(values, fit.rng(draw, 2**20))
+            counts = out.tally.counts[chosen]
+            tally = out.tally._replace(
+                counts=counts if by_subject else counts.sum(0, keepdims=True)
+            )
+            out = of_chosen(out, chosen)._replace(tally=tally)
         yield draw, out
 
 
@@ -45,7 +54,7 @@ def forecast(
 
     The forecast carries on from the subject's state, clock ages, counts and excitation, with its
     last covariate values or any planned ones. At each draw its frailty is drawn given its path, as
-    in `frailties`.
+    in `frailties`. A state that was not seen is averaged over, by the chances of `hidden_states`.
 
     Parameters
     ----------
@@ -95,7 +104,7 @@ def forecast(
 
     grid, order = np.unique(horizon, return_inverse=True)
     count, wait = np.empty_like(results[0]), np.full((fit.size, n, kinds), np.inf)
-    now = timeline.data.rows.start[timeline.split]
+    now = fit.data.rows.stop[fit.data.rows.last]
     for draw, out in futures(fit, timeline, grid, by_subject=True):
         count[draw] = out.tally.counts.cumsum(1)[:, order].swapaxes(1, 2)
         np.minimum.at(wait[draw], (out.path, out.event), out.time - now[out.path])
@@ -153,6 +162,6 @@ def forecast_paths(
             "subject": fit.data.subjects[subject],
             "event": pd.Series(fit.specification.structure.events).array[event],
             "time": time,
-            "ahead": time - timeline.data.rows.start[timeline.split][subject],
+            "ahead": time - fit.data.rows.stop[fit.data.rows.last][subject],
         }
     )

@@ -9,6 +9,7 @@ from pymc_recurrent.graph.terms import scalar_terms, terms_in
 from pymc_recurrent.posterior.fit import Fit
 from pymc_recurrent.simulation import registers as reg
 from pymc_recurrent.simulation.simulator import Simulator
+from pymc_recurrent.simulation.timeline import Timeline
 
 POINTS = 100
 
@@ -21,7 +22,7 @@ def hazard_curves(
     `group` is by row. A subject counts in each of its groups, with its first covariates there.
     """
     specification, rows, size = fit.specification, fit.data.rows, group.max() + 1
-    timeline, spells = fit.observation.observed, fit.observation.replay.spells
+    timeline, spells = Timeline.observed(fit.observation.at_risk), fit.observation.at_risk.spells
     terms, requests, cell = specification.row_terms, [], rows.subject * np.int64(size) + group
     cells, first_row = np.unique(cell, return_index=True)
     group = cells % size

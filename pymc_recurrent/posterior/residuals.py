@@ -36,10 +36,12 @@ def frailties(idata: xr.DataTree, **options: Unpack[FitOptions]) -> xr.DataArray
     if not fit.specification.frailty:
         raise ValueError("The process has no frailty. Sampled effects are in the posterior itself.")
     fit.check_size(len(fit.data.subjects))
-    frailties_of = Frailties(fit.given_paths.observed)
+    timeline = fit.given_paths.observed
+    frailties_of, branches = Frailties(timeline), timeline.branches
     result = np.empty((fit.size, len(fit.data.subjects)))
     for draw, values in fit.each("frailties"):
-        result[draw] = frailties_of.draw(values, fit.rng(draw))[:, 0, 0]
+        own = slice(None) if branches is None else branches.choose(values, fit.rng(draw, 2**20))
+        result[draw] = frailties_of.draw(values, fit.rng(draw))[own, 0, 0]
     return fit.labelled(result, {"subject": fit.data.subjects}, "frailty")
 
 
@@ -86,14 +88,14 @@ def residuals_of(fit: FitGivenPaths) -> xr.Dataset:
         fit.specification.structure,
         fit.data.subjects,
     )
-    timeline = fit.given_paths.observed
+    all_spells, timeline = fit.observation.replay.spells, fit.given_paths.observed
     rows, kinds = timeline.data.rows, len(structure.events)
     # Number the gaps by event, then by subject and time.
     fires = rows.event == np.arange(kinds)[:, None]
     begins = np.roll(fires, 1, axis=1)
     begins[:, rows.first] = True
     gap = begins.cumsum().reshape(fires.shape) - 1
-    at_risk = [gap[spells.event, spells.row] for spells in fit.observation.replay.spells]
+    at_risk = [gap[spells.event, spells.row] for spells in all_spells]
     kept = np.unique(np.concatenate(at_risk))
     event, last_row = np.divmod(np.searchsorted(gap.ravel(), kept, "right") - 1, len(rows))
     censored, cell = ~fires[event, last_row], rows.subject[last_row] * np.int64(kinds) + event

@@ -10,9 +10,12 @@ import pytensor.tensor as pt
 from pytensor.graph import ancestors
 from pytensor.tensor import TensorVariable
 
+from pymc_recurrent.clocks import StateGraph
+from pymc_recurrent.clocks.chances import Chances
 from pymc_recurrent.clocks.clock import EFFECTS, Clock, Formulas
 from pymc_recurrent.data import DataError, EventData
 from pymc_recurrent.data.rows import NO_EVENT
+from pymc_recurrent.data.sightings import Counts, spread_out
 from pymc_recurrent.data.table import UNNAMED_EVENT
 from pymc_recurrent.frailty import Frailty
 from pymc_recurrent.graph.blanks import blanks_in
@@ -31,7 +34,8 @@ from pymc_recurrent.hazards.basis import BasisHazard
 from pymc_recurrent.memory import Memory
 from pymc_recurrent.priors.defaults import filled, frailty_defaults, sets_level
 from pymc_recurrent.priors.designs import Design, log_mean, terms_of, total
-from pymc_recurrent.priors.outline import checked, filling, outlined
+from pymc_recurrent.priors.outline import filling, outlined, with_values
+from pymc_recurrent.priors.rough import roughly_typical
 from pymc_recurrent.priors.samples import Sample
 from pymc_recurrent.priors.smoothing import smoothed
 from pymc_recurrent.priors.typical import Typical
@@ -98,6 +102,7 @@ def completed_for_one_draw(process: Process, data: EventData) -> Process:
 
 
 def _outline_replay(process: Process, data: EventData) -> Replay:
+    data = spread_out(data) if isinstance(data.seen, Counts) else data
     return Replay(specify(outlined(process, data), data)[0], data)
 
 
@@ -144,19 +149,27 @@ class _Completion:
         self._by_rules = replay.structure.passes_values
         self._spells: list[Spells | None] = [None] * len(process.clocks)
         try:
-            self._spells = [own if own.width.any() else None for own in replay.spells]
+            if replay.structure.is_seen_whole(replay.data):
+                self._spells = [own if own.width.any() else None for own in replay.spells]
         except DataError:
             if observed:
                 raise
         # Windows with no events at all are only a design, and say nothing of the rate.
-        self._is_design = not observed and (self._data.rows.event == NO_EVENT).all()
+        self._is_design = not (
+            observed or self._data.seen or (self._data.rows.event != NO_EVENT).any()
+        )
 
     @double_precision()
     def result(self) -> Process:
         """Make the variables, and give the process that uses them."""
         names, frailty = _clock_names(self._process, self._data), self._process.frailty
         clocks = [self._clock(k, self._variables.under(name)) for k, name in enumerate(names)]
-        return self._process.with_parts(clocks, frailty and self._frailty(frailty))
+        chances = {name: self._chances(own) for name, own in self._process.chances.items()}
+        return self._process.with_parts(clocks, frailty and self._frailty(frailty), chances)
+
+    def _chances(self, chances: Chances) -> Chances:
+        designs = self._designs(chances.parameters, self._variables.under(chances.argument))
+        return with_values(chances, _plain(designs, chances))
 
     def _terms(self, formula: Formula) -> list[Term]:
         return terms_of(formula, self._data, self._by_rules)
@@ -205,10 +218,14 @@ class _Completion:
         words = [frailty.spread_name, "", *(f"power_{event}" for event in frailty.powered)]
         designs = self._designs(dict(zip(words, frailty.expressions(), strict=True)), variables)
         values = frailty_defaults(frailty, variables) | _plain(designs, frailty)
-        return checked(frailty.mapped(filling(values)))
+        return with_values(frailty, values)
 
     def _typical(self, k: int) -> Typical:
-        spells = self._spells[k]
+        spells, graph = self._spells[k], self._replay.structure
+        if isinstance(graph, StateGraph) and not (
+            graph.is_seen_whole(self._data) or self._is_design
+        ):
+            return roughly_typical(graph, self._data, k)
         if spells is None or self._is_design:
             expected = len(self._data.subjects) if self._is_design or not self._ran else 0.5
             return Typical.of_windows(self._data, expected)

@@ -7,6 +7,7 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from pymc_recurrent.clocks import Clock
+from pymc_recurrent.clocks.chances import Chances
 from pymc_recurrent.data import EventData
 from pymc_recurrent.frailty import Frailty
 from pymc_recurrent.graph.blanks import blanks_in
@@ -28,10 +29,11 @@ def rebuilt(clock: Clock) -> Clock:
     return clock.with_baseline(clock.baseline)
 
 
-def checked(frailty: Frailty) -> Frailty:
-    """Check the terms, after a frailty's expressions have changed."""
-    frailty.check()
-    return frailty
+def with_values[Part: Frailty | Chances](part: Part, values: dict[Any, TensorVariable]) -> Part:
+    """Put values in place of the blanks of a frailty or of chances, and check their terms again."""
+    result = part.mapped(filling(values))
+    result.check()
+    return result  # type: ignore[return-value]
 
 
 def outlined(process: Process, data: EventData) -> Process:
@@ -43,5 +45,6 @@ def outlined(process: Process, data: EventData) -> Process:
     if not values:
         return process
     clocks = (rebuilt(clock.mapped(filling(values))) for clock in process.clocks)
-    frailty = process.frailty and checked(process.frailty.mapped(filling(values)))
-    return process.with_parts(clocks, frailty)
+    frailty = process.frailty and with_values(process.frailty, values)
+    chances = {name: with_values(own, values) for name, own in process.chances.items()}
+    return process.with_parts(clocks, frailty, chances)

@@ -42,7 +42,8 @@ class Typical:
     per_trigger: float = 1.0
 
     @classmethod
-    def _of(cls, age_in: Any, age_out: Any, fired: np.ndarray, expected: float) -> Self:
+    def of_ages(cls, age_in: Any, age_out: Any, fired: np.ndarray, expected: float) -> Self:
+        """Measure some spells, in which that many events are `expected`."""
         width, (spell, share) = age_out - age_in, moments_in(len(age_in))
         ages = np.append(age_out[fired], age_in[spell] + share * width[spell])
         weights = np.append(np.ones(fired.sum()), width[spell] / width[spell].sum())
@@ -54,14 +55,16 @@ class Typical:
         """Go by the data's windows alone, in which some events are `expected`."""
         rows = data.rows[data.rows.stop > data.rows.start]
         if not len(rows):
-            return cls._of(np.zeros(1), np.ones(1), np.zeros(1, bool), expected)
-        return cls._of(rows.start, rows.stop, np.zeros(len(rows), bool), expected)
+            return cls.of_ages(np.zeros(1), np.ones(1), np.zeros(1, bool), expected)
+        return cls.of_ages(rows.start, rows.stop, np.zeros(len(rows), bool), expected)
 
     @classmethod
     def of_spells(cls, spells: Spells) -> Self:
         """Measure a clock that ran. Half an event is added, in case it had none."""
         history, events = spells.history, spells.fired.sum()
-        typical = cls._of(spells.age_in, spells.age_in + spells.width, spells.fired, events + 0.5)
+        typical = cls.of_ages(
+            spells.age_in, spells.age_in + spells.width, spells.fired, events + 0.5
+        )
         trigger = history.structure.trigger[spells.timer[0]]
         return replace(
             typical,

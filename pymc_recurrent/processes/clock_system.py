@@ -20,7 +20,7 @@ def _as_clock(name: str, hazard: Any) -> Clock:
     if not isinstance(hazard, Clock):
         return Clock(name, hazard)
     own_scale = hazard.time_scale != "enabled" and isinstance(hazard.time_scale, str)
-    if hazard.source or hazard.target or hazard.delay or own_scale:
+    if hazard.source or hazard.target or hazard.delay or hazard.hidden or own_scale:
         raise ValueError(
             f"The rules decide when {name!r} runs, so its Clock cannot have a source, a target, "
             "a delay or a named time scale. Use run.enable(name, age=..., delay=...)."

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from pymc_recurrent.clocks import StateGraph
+from pymc_recurrent.clocks.chances import Chances
 from pymc_recurrent.clocks.clock import Clock, Effect
 from pymc_recurrent.clocks.structure import Structure
 from pymc_recurrent.data import EventData
 from pymc_recurrent.data.cells import name_key
 from pymc_recurrent.data.names import as_names, find
 from pymc_recurrent.data.problems import listing
-from pymc_recurrent.data.state_labels import UNNAMED_STATE
+from pymc_recurrent.data.state_labels import UNNAMED_STATE, recorded_names
 from pymc_recurrent.frailty.base import Frailty
 from pymc_recurrent.memory import Memory
 from pymc_recurrent.processes.process import Process
@@ -45,13 +46,17 @@ class MultiState(Process):
     Parameters
     ----------
     clocks : list of Clock
-    initial : str, optional
+    initial : str or dict, optional
         The first state, for data with no state column. It can be left out if only one state is
-        not absorbing.
+        not absorbing. Where it is not seen, give the chance of each, as in
+        ``{"cured": p, "susceptible": 1 - p}``.
     frailty : Frailty, optional
     absorbing : str or list of str, optional
         The states that end a path. By default, those that no clock names as its source, unless a
         clock with no source has to lead out of them, as death leads out of illness.
+    misclassified : dict, optional
+        For visits: from each true state, to the chance of each wrong reading of it, as in
+        ``{"2": {"1": p, "3": q}}``. The first visit is read rightly, unless `initial` has chances.
 
     Examples
     --------
@@ -73,14 +78,19 @@ class MultiState(Process):
     def __init__(
         self,
         clocks: Iterable[Clock],
-        initial: str | None = None,
+        initial: str | Mapping[Any, Any] | None = None,
         frailty: Frailty | None = None,
         absorbing: str | Iterable[str] | None = None,
+        misclassified: Mapping[Any, Any] | None = None,
     ) -> None:
         super().__init__(frailty)
         self.clocks = (clocks,) if isinstance(clocks, Clock) else tuple(clocks)
         if not self.clocks or not all(isinstance(clock, Clock) for clock in self.clocks):
             raise TypeError("MultiState takes a list of one or more pr.Clock(event, hazard, ...).")
+        if isinstance(initial, Mapping):
+            self.chances["initial"], initial = Chances.of_first_states(initial), None
+        if misclassified:
+            self.chances["misclassified"] = Chances.of_misreading(misclassified)
         self.initial = None if initial is None else str(initial).strip()
         self.absorbing = None if absorbing is None else as_names(absorbing)
 
@@ -92,9 +102,10 @@ class MultiState(Process):
         time_scale: str | Memory | Mapping[str, str | Memory] = "enabled",
         *,
         log_time_ratio: Effect | Mapping[str, Effect] = 0,
-        initial: str | None = None,
+        initial: str | Mapping[Any, Any] | None = None,
         frailty: Frailty | None = None,
         absorbing: str | Iterable[str] | None = None,
+        misclassified: Mapping[Any, Any] | None = None,
     ) -> "MultiState":
         """Make a clock for each move, whose event is named ``"<source>_<target>"``.
 
@@ -108,9 +119,9 @@ class MultiState(Process):
         hazard, log_hr, time_scale, log_time_ratio
             See `Clock`. Each is one for all moves, or a dict by the name of the move. A dict of
             effects or time scales may leave moves out.
-        initial : str, optional
+        initial : str or dict, optional
             By default, the only state that no move leads to, if there is one.
-        frailty, absorbing
+        frailty, absorbing, misclassified
             See `MultiState`.
 
         Examples
@@ -141,12 +152,18 @@ class MultiState(Process):
         roots = [name for name in sources if find([name], targets)[0] < 0]
         if initial is None and len(roots) == 1:
             (initial,) = roots
-        process = MultiState(clocks, initial, frailty, absorbing)
+        process = MultiState(clocks, initial, frailty, absorbing, misclassified)
         process._are_moves = True
         return process
 
     def _clock_lines(self) -> list[list[str]]:
         return [[clock.event, repr(clock.hazard), clock._settings()] for clock in self.clocks]
+
+    @property
+    def _first_states(self) -> list[str]:
+        return (
+            [name for (name,) in self.chances["initial"].cells] if "initial" in self.chances else []
+        )
 
     def _ends(self, sources: tuple[str, ...]) -> tuple[str, ...]:
         if self.absorbing is not None:
@@ -154,7 +171,7 @@ class MultiState(Process):
                 raise ValueError(f"{both[0]!r} cannot be absorbing: a clock has it as its source.")
             return self.absorbing
         from_anywhere = _distinct(clock.target for clock in self.clocks if clock.source is None)
-        left = _distinct([*sources, self.initial])
+        left = _distinct([*sources, self.initial, *self._first_states])
         for targets in (from_anywhere, _distinct(clock.target for clock in self.clocks)):
             if ends := tuple(name for name in targets if find([name], left)[0] < 0):
                 return ends
@@ -169,7 +186,8 @@ class MultiState(Process):
         if self.initial and not anywhere and find([self.initial], named)[0] < 0:
             raise ValueError(f"initial is {self.initial!r}, but the clocks' states are {named}.")
         # Where no clock names a source, all states have the same hazards, whatever their names.
-        named = _distinct([self.initial, *named, *(() if sources else data.states)])
+        recorded = () if sources else recorded_names(data)
+        named = _distinct([self.initial, *named, *self._first_states, *recorded])
         passing = [name for name in named if find([name], ends)[0] < 0]
         states = _distinct([*(passing or [UNNAMED_STATE]), *named, *ends])
         return states, find(states, ends) >= 0
@@ -216,4 +234,5 @@ class MultiState(Process):
             runs=runs,
             target=target,
             initial=initial,
+            chances=self.chances,
         )

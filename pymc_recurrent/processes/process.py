@@ -6,6 +6,7 @@ from typing import Self
 
 from pytensor.tensor import TensorVariable
 
+from pymc_recurrent.clocks.chances import Chances
 from pymc_recurrent.clocks.clock import Clock
 from pymc_recurrent.clocks.structure import Structure
 from pymc_recurrent.data import EventData
@@ -31,6 +32,7 @@ class Process:
                 f"{frailty!r}. For a sampled effect, add u[pr.index('subject')] to log_hr."
             )
         self.frailty = frailty
+        self.chances: dict[str, Chances] = {}
 
     def structure_for(self, data: EventData) -> Structure:
         """Resolve the names of events and states.
@@ -44,23 +46,26 @@ class Process:
 
         :meta private:
         """
-        parts = [*self.clocks, self.frailty] if self.frailty else self.clocks
+        parts = [*self.clocks, *self.chances.values(), *filter(None, [self.frailty])]
         return [expression for part in parts for expression in part.expressions()]
 
-    def with_parts(self, clocks: Iterable[Clock], frailty: Frailty | None) -> Self:
-        """Copy it with others in place of its clocks, in their order, and of its frailty.
+    def with_parts(
+        self, clocks: Iterable[Clock], frailty: Frailty | None, chances: dict[str, Chances]
+    ) -> Self:
+        """Copy it with others in place of its clocks, in their order, and of its other parts.
 
         :meta private:
         """
         process = copy.copy(self)
-        process.clocks, process.frailty = tuple(clocks), frailty
+        process.clocks, process.frailty, process.chances = tuple(clocks), frailty, chances
         return process
 
     def _clock_lines(self) -> list[list[str]]:
         raise NotImplementedError
 
     def _lines(self) -> list[list[str]]:
-        return self._clock_lines() + ([["frailty", repr(self.frailty), ""]] if self.frailty else [])
+        parts = {**self.chances, "frailty": self.frailty}
+        return self._clock_lines() + [[name, repr(x), ""] for name, x in parts.items() if x]
 
     def __repr__(self) -> str:
         lines = (f"\n  {name}: {', '.join(filter(None, rest))}" for name, *rest in self._lines())

@@ -12,7 +12,8 @@ from pymc_recurrent.clocks.clock import Clock, Effect
 from pymc_recurrent.clocks.structure import Structure
 from pymc_recurrent.data import EventData
 from pymc_recurrent.data.problems import Problems, listing
-from pymc_recurrent.data.state_labels import UNNAMED_STATE, state_labels
+from pymc_recurrent.data.sightings import Visits
+from pymc_recurrent.data.state_labels import UNNAMED_STATE, recorded_names, state_labels
 from pymc_recurrent.data.table import UNNAMED_EVENT
 from pymc_recurrent.frailty.base import Frailty
 from pymc_recurrent.graph.blanks import parameters_of
@@ -155,6 +156,8 @@ class SingleEvent(_OneEvent):
         recorded = state_labels(data, [clock.event.partition("_")[0]])
         before = UNNAMED_STATE if recorded is None else recorded[1][recorded[0][0]]
         clock.source, clock.target = (before,), clock.event.removeprefix(f"{before}_")
+        if isinstance(data.seen, Visits) and len(others := {*recorded_names(data)} - {before}) == 1:
+            (clock.target,) = others
         structure = MultiState([clock]).structure_for(data)
         return replace(structure, takes_any_name=clock.event == UNNAMED_EVENT)
 

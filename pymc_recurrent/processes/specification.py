@@ -80,7 +80,7 @@ class Specification:
 
 
 def _expressions(structure: Structure, frailty: Frailty | None) -> list[TensorVariable]:
-    parts = [*structure.clocks, frailty] if frailty else structure.clocks
+    parts = [*structure.clocks, *structure.chances.values(), *filter(None, [frailty])]
     return [expression for part in parts for expression in part.expressions()]
 
 
@@ -126,7 +126,7 @@ def specify(process: Process, data: EventData) -> tuple[Specification, list[Tens
     swap = dict(zip(expressions, swapped, strict=True)).__getitem__
     terms = terms_in(expressions)
     specification = Specification(
-        replace(structure, clocks=tuple(clock.mapped(swap) for clock in structure.clocks)),
+        structure.mapped(swap),
         process.frailty and process.frailty.mapped(swap),
         inputs,
         {term: _levels(term, data, structure) for term in terms if term.kind == "index"},

@@ -7,6 +7,7 @@ import numpy as np
 from pymc_recurrent.clocks import Entry
 from pymc_recurrent.data import DataError, EventData
 from pymc_recurrent.data.rows import NO_EVENT, Rows
+from pymc_recurrent.data.sightings import require_exact_times
 from pymc_recurrent.frailty import NOT_FRAIL
 from pymc_recurrent.processes.specification import Specification
 from pymc_recurrent.replay.columns import Columns
@@ -35,6 +36,7 @@ class Replay:
     @cached_property
     def history(self) -> History:
         """The state in each row, and when each timer ran."""
+        require_exact_times(self.data, "A replay of the paths")
         event, entry = event_codes(self.structure, self.data), self.entry
         walk, periods = self.structure.follow(self.data, entry, event)
         return History(self.structure, self.data, self.columns, entry, event, walk, periods)

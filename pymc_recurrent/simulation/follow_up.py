@@ -27,14 +27,14 @@ class Records(NamedTuple):
     traits: np.ndarray
 
     @classmethod
-    def of(cls, replay: Replay) -> "Records":
+    def of(cls, replay: Replay, ended: np.ndarray) -> "Records":
         """Read them from some data."""
         data, rows = replay.data, replay.data.rows
         ids, entry = ("subject", data.covariates.subject_column), rows.start[rows.first]
         terms = [term for term in replay.specification.row_terms if term.label not in ids]
         traits = np.column_stack([entry, *(replay.columns[term][rows.first] for term in terms)])
         traits = np.nan_to_num(traits, nan=-np.inf)
-        return cls(entry, rows.stop[rows.last], replay.ends_in_event, traits)
+        return cls(entry, rows.stop[rows.last], ended, traits)
 
     def only(self, which: np.ndarray) -> "Records":
         """Keep some subjects."""
@@ -119,14 +119,14 @@ def _inferred(records: Records, exponentials: np.ndarray) -> np.ndarray:
     return result
 
 
-def planned_ends(replay: Replay) -> np.ndarray:
-    """Give when each record would have stopped. An end that is inferred is the same each time."""
+def planned_ends(replay: Replay, ended: np.ndarray) -> np.ndarray:
+    """Give when each record would have stopped, had some not `ended`. It is the same each time."""
     data = replay.data
     last = data.rows.stop[data.rows.last]
-    ends = np.where(replay.ends_in_event, data.enrolment.follow_up, last)
+    ends = np.where(ended, data.enrolment.follow_up, last)
     if np.isnan(ends).any():
         exponentials = np.random.default_rng(0).exponential(size=len(last))
-        ends = np.where(np.isnan(ends), _inferred(Records.of(replay), exponentials), ends)
+        ends = np.where(np.isnan(ends), _inferred(Records.of(replay, ended), exponentials), ends)
         problems = Problems(data.subjects)
         problems.add(
             "unknown follow-up",

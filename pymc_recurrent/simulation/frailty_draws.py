@@ -24,6 +24,7 @@ class Frailties:
     def __init__(self, timeline: Timeline) -> None:
         specification, data = timeline.specification, timeline.data
         self._law, self._n = specification.frailty, len(data.subjects)
+        self._branches = timeline.branches
         if not self._law:
             return
         Columns(specification, data).per_subject(self._law.expressions(), "A frailty")
@@ -42,15 +43,20 @@ class Frailties:
         if not self._law:
             return np.ones((self._n, 1, 1))
         spread, *powers = self._parameters(self._law, values)
+        if self._branches and self._branches.frailty:
+            log_u = self._branches.draw_logs(values, rng, replicates)
+        else:
+            log_u = self._law.draw_logs(rng, spread, self._evidence(values, powers), replicates)
+        exponents = np.column_stack([*powers, np.zeros(self._n)])
+        return np.exp(np.minimum(log_u[..., None] * exponents[:, None], 700))
+
+    def _evidence(self, values: Sequence[np.ndarray], powers: list[np.ndarray]) -> Evidence:
         exposures = np.zeros((self._n, len(powers)))
         for simulator in self._observed:
             simulator.load(values)
             by_row = simulator.exposures() @ self._by_power
             exposures += np.add.reduceat(by_row, simulator.timeline.data.rows.first)
-        evidence = Evidence(powers, self._counts, list(exposures.T))
-        log_u = self._law.draw_logs(rng, spread, evidence, replicates)
-        exponents = np.column_stack([*powers, np.zeros(self._n)])
-        return np.exp(np.minimum(log_u[..., None] * exponents[:, None], 700))
+        return Evidence(powers, self._counts, list(exposures.T))
 
     def prior_means(self, values: Sequence[np.ndarray]) -> np.ndarray:
         """Give the mean of u to each power, by subject, as if nothing had been observed."""

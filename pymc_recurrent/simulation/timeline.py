@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -17,21 +17,25 @@ from pymc_recurrent.replay.derived import refuse_replaying_history
 from pymc_recurrent.replay.entry import entry_of
 from pymc_recurrent.replay.replay import Replay
 from pymc_recurrent.simulation.arrays import TimelineArrays
-from pymc_recurrent.simulation.follow_up import planned_ends
+from pymc_recurrent.simulation.branches import Branches
 
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
-    """Data in the process's own events. From a subject's `split` on, events are to be simulated."""
+    """Data in the process's own events. From a subject's `split` on, events are to be simulated.
+
+    With `branches`, several of its records are different ways in which one subject may stand.
+    """
 
     specification: Specification
     data: EventData
     entry: Entry
     split: np.ndarray
+    branches: Branches | None = None
 
     @classmethod
     def _of(cls, specification: Specification, data: EventData, rows: Rows, entry: Entry) -> Self:
-        data = replace(data, events=specification.structure.events, rows=rows)
+        data = replace(data, events=specification.structure.events, rows=rows, seen=None)
         return cls(specification, data, entry, rows.first)
 
     @classmethod
@@ -42,14 +46,13 @@ class Timeline:
         return replace(timeline, split=rows.offsets[1:])
 
     @classmethod
-    def afresh(cls, replay: Replay) -> Self:
+    def afresh(cls, replay: Replay, ends: np.ndarray) -> Self:
         """Open all time at risk. A record that ended early runs on to its planned end."""
         specification, data, entry = replay.specification, replay.data, replay.entry
         refuse_replaying_history(specification, data)
-        rows, ends = data.rows, planned_ends(replay)
+        rows = data.rows
         if (ends > rows.stop[rows.last]).any():
-            rows = data.covariates.continued(rows, ends)
-            rows = rows[(rows.stop > rows.start) | changes(rows.subject)]
+            rows = data.extended(ends).rows
         return cls._of(specification, data, rows.windows(data.covariates.breaks(rows)), entry)
 
     @classmethod
@@ -172,18 +175,22 @@ class Timeline:
 
     def only(self, kept: np.ndarray) -> Self:
         """Keep the subjects at some sorted positions."""
-        data, rows = self.data, self.data.rows
-        own = rows[np.isin(rows.subject, kept)]
-        own = replace(own, subject=np.searchsorted(kept, own.subject).astype(rows.subject.dtype))
-        known: dict[str, Any] = {
-            name: {key: y[kept] for key, y in x.items()} if isinstance(x, dict) else x[kept]
-            for name, x in vars(data.enrolment).items()
-        }
-        data = replace(
-            data, subjects=data.subjects[kept], rows=own, enrolment=replace(data.enrolment, **known)
-        )
-        split = own.first + (self.split - rows.first)[kept]
-        return replace(self, data=data, entry=Entry(*(x[kept] for x in self.entry)), split=split)
+        data = self.data.take(kept)
+        split = data.rows.first + (self.split - self.data.rows.first)[kept]
+        entry = Entry(*(x[kept] for x in self.entry))
+        return replace(self, data=data, entry=entry, split=split, branches=None)
+
+    @property
+    def subjects(self) -> np.ndarray:
+        """The subjects' labels, with one for all the branches of each."""
+        return self.data.subjects[changes(self.branches.owner) if self.branches else slice(None)]
+
+    def of_subjects(self, kept: np.ndarray) -> Self:
+        """Keep some of the `subjects`, at sorted positions, with all their branches."""
+        if self.branches is None:
+            return self.only(kept)
+        own = np.flatnonzero(np.isin(self.branches.owner, kept))
+        return replace(self.only(own), branches=self.branches.only(own))
 
     @cached_property
     def arrays(self) -> TimelineArrays:

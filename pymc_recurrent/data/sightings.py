@@ -1,0 +1,110 @@
+"""What was seen of paths whose events were not timed: states at visits, or counts in intervals.
+
+The rows of such data are only the time at risk. They have no events.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from pymc_recurrent.data.problems import DataError
+from pymc_recurrent.data.rows import changes, ranks
+
+
+@dataclass(frozen=True, eq=False)
+class Visits:
+    """The label that each visit showed, by subject and time.
+
+    Attributes
+    ----------
+    subject, label : ndarray of int
+    time : ndarray of float
+    labels : tuple of str
+    sets : dict
+        The states that some of the labels stand for.
+    exact : tuple of str
+        The states whose entry is timed exactly, for the subjects marked in `timed`.
+    timed : ndarray of bool
+    are_bounds : bool
+        The two labels stand for before and after a single event, whatever the states are called.
+    """
+
+    subject: np.ndarray
+    time: np.ndarray
+    label: np.ndarray
+    labels: tuple[str, ...]
+    sets: dict[str, tuple[str, ...]]
+    exact: tuple[str, ...]
+    timed: np.ndarray
+    are_bounds: bool = False
+
+    @property
+    def first(self) -> np.ndarray:
+        """Mark each subject's first visit."""
+        return changes(self.subject)
+
+    @property
+    def last(self) -> np.ndarray:
+        """Mark each subject's last visit."""
+        return np.roll(self.first, -1)
+
+    @property
+    def kind(self) -> str:
+        """What the data are, for a message."""
+        return "bounds on an event's time" if self.are_bounds else "states seen at visits"
+
+    def description(self, events: tuple[str, ...]) -> str:
+        """Say how much was seen."""
+        if self.are_bounds:
+            return f"{self.label.sum():,} events, {self.timed.sum():,} of them timed exactly"
+        shown = zip(self.labels, np.bincount(self.label, minlength=len(self.labels)), strict=True)
+        return f"{len(self.time):,} visits: " + ", ".join(f"{x} ({n:,})" for x, n in shown)
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """The number of events in each interval (start, stop], by subject and time.
+
+    Attributes
+    ----------
+    subject : ndarray of int
+    start, stop : ndarray of float
+    count : ndarray of int
+        By interval and event.
+    """
+
+    subject: np.ndarray
+    start: np.ndarray
+    stop: np.ndarray
+    count: np.ndarray
+
+    kind = "counts in intervals"
+
+    def description(self, events: tuple[str, ...]) -> str:
+        """Say how much was seen."""
+        totals = (f"{name} ({n:,})" for name, n in zip(events, self.count.sum(0), strict=True))
+        return f"{len(self.subject):,} counts: {', '.join(totals)}"
+
+
+def spread_out(data: Any) -> Any:
+    """Give exact data with the same counts, by spacing each interval's events evenly through it."""
+    counts = data.seen
+    totals = counts.count.sum(1)
+    own = np.repeat(np.arange(len(totals)), totals)
+    event = np.repeat(np.arange(counts.count.size) % len(data.events), counts.count.ravel())
+    time = (
+        counts.start[own] + (counts.stop - counts.start)[own] * (ranks(totals) + 0.5) / totals[own]
+    )
+    rows = data.rows.cut(data.rows.locate(counts.subject[own], time), time, event)
+    return replace(data, rows=rows, seen=None)
+
+
+def require_exact_times(data: Any, user: str, remedy: str = "") -> None:
+    """Refuse data whose events were not timed."""
+    if data.seen is not None:
+        instead = "pr.plot_prevalence" if isinstance(data.seen, Visits) else "pr.counts"
+        raise DataError(
+            f"{user} needs the times of events, but these data are {data.seen.kind}. "
+            + (remedy or f"To check a fit to them, use {instead}, or az.loo.")
+        )

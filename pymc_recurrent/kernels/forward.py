@@ -1,0 +1,241 @@
+"""The forward algorithm of a Markov process, and its gradient by the backward one.
+
+`tiles.py` describes its arrays. With a frailty it goes through them twice, since a node's gradient
+counts by its share of the subject's likelihood, which is known only after the first pass.
+"""
+
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+
+from pymc_recurrent.kernels import power_series, simd
+from pymc_recurrent.kernels.jit import lane_loops, read_only
+from pymc_recurrent.kernels.tiles import (
+    Inputs,
+    Layout,
+    Tile,
+    at_node,
+    begin,
+    expose,
+    gather,
+    new_tile,
+    scatter,
+)
+from pymc_recurrent.kernels.transitions import (
+    LANES,
+    Generators,
+    advance,
+    new_generators,
+    pull_back,
+)
+
+
+class Trail(NamedTuple):
+    """What a tile's pass leaves for its way back. The lane is the last axis.
+
+    Attributes
+    ----------
+    vectors, inverses : ndarray
+        By step: the vector before it, and the factor that gave the next one a sum of 1.
+    log_total : ndarray
+    weight, outer : ndarray
+        By state, at the latest step: its weight, and the gradient in its vector.
+    """
+
+    vectors: Any
+    inverses: Any
+    log_total: Any
+    weight: Any
+    outer: Any
+
+
+@lane_loops
+def _step(
+    inputs: Inputs, layout: Layout, position: int, tile: Tile, g: Generators, t: Trail, lanes: int
+) -> int:
+    """Take the vectors through one step's exponentials, and find its weights."""
+    gather(inputs, layout, position, tile, g, lanes)
+    expose(layout, tile, g, lanes)
+    t.weight.fill(0.0)
+    for power in range(len(tile.weight)):
+        for i in range(len(t.weight)):
+            for lane in range(lanes):
+                t.weight[i, lane] += tile.weight[power, i, lane] * tile.frailty[power, lane]
+    return advance(g, t.vectors[position], lanes)
+
+
+@lane_loops
+def _weigh(position: int, g: Generators, t: Trail, lanes: int) -> None:
+    """Apply the weights, and rescale each vector to a sum of 1."""
+    vector, inverse = t.vectors[position + 1], t.inverses[position]
+    inverse.fill(0.0)
+    for i in range(len(vector)):
+        for lane in range(lanes):
+            vector[i, lane] = g.reached[i, lane] * t.weight[i, lane]
+            inverse[lane] += vector[i, lane]
+    for lane in range(lanes):
+        total = inverse[lane]
+        possible, log = (total > 1e-300) & (total < np.inf), g.log_scale[lane] + simd.log(total)
+        inverse[lane] = 1 / total if possible else 0.0
+        t.log_total[lane] += log if possible else -np.inf
+    for i in range(len(vector)):
+        for lane in range(lanes):
+            own = vector[i, lane] * inverse[lane]
+            vector[i, lane] = own if inverse[lane] else 0.0
+
+
+@lane_loops
+def _step_back(position: int, last: int, tile: Tile, g: Generators, t: Trail, lanes: int) -> None:
+    """Find a step's gradients, and turn `outer` into that of the vector before it."""
+    outer = t.outer[0]
+    for i in range(len(outer)):
+        for lane in range(lanes):
+            outer[i, lane] *= t.inverses[position, lane]
+        for power in range(len(tile.weight)):
+            for lane in range(lanes):
+                slope = outer[i, lane] * g.reached[i, lane] * tile.frailty[power, lane]
+                tile.weight_slopes[power, i, lane] = slope
+        for lane in range(lanes):
+            outer[i, lane] *= t.weight[i, lane]
+    pull_back(g, t.vectors[position], last, t.outer, lanes)
+
+
+@lane_loops
+def _add_frailty_slopes(layout: Layout, tile: Tile, g: Generators, result: Any, lanes: int) -> None:
+    """Add a step's gradient in the log of each power of the frailty, by power and subject."""
+    total = g.log_scale
+    for power in range(len(tile.frailty) - 1):
+        total.fill(0.0)
+        for k in range(len(g.slopes)):
+            for lane in range(lanes if layout.power[k] == power else 0):
+                total[lane] += (
+                    g.slopes[k, lane] * tile.exposure[k, lane] * tile.frailty[power, lane]
+                )
+        for i in range(len(g.stay)):
+            for lane in range(lanes):
+                total[lane] += tile.weight_slopes[power, i, lane] * tile.weight[power, i, lane]
+        for lane in range(lanes):
+            result[power, tile.subject[lane]] += total[lane]
+
+
+@lane_loops
+def _go_back(
+    inputs: Inputs,
+    layout: Layout,
+    node: int,
+    steps: int,
+    last: int,
+    work: tuple[Tile, Generators, Trail],
+    result: Inputs,
+    lanes: int,
+) -> None:
+    tile, g, t = work
+    for lane in range(lanes):
+        for i in range(len(g.stay)):
+            t.outer[0, i, lane] = result.log_node[node, tile.subject[lane]]
+    for position in range(steps - 1, -1, -1):
+        # The terms of only the latest step are kept.
+        if position < steps - 1:
+            last = _step(inputs, layout, position, tile, g, t, lanes)
+        _step_back(position, last, tile, g, t, lanes)
+        scatter(layout, tile, g, result, lanes)
+        _add_frailty_slopes(layout, tile, g, result.frailty[:, node], lanes)
+
+
+@lane_loops
+def _record(
+    layout: Layout, tile: Tile, t: Trail, steps: int, logs: Any, ends: Any, lanes: int
+) -> None:
+    for lane in range(lanes):
+        subject, following = tile.subject[lane], np.int64(tile.chain[lane]) + 1
+        logs[subject] += t.log_total[lane]
+        if following == len(layout.subject) or layout.subject[following] != np.int64(subject):
+            for i in range(len(ends)):
+                ends[i, subject] = t.vectors[steps, i, lane]
+
+
+@lane_loops
+def _sum_nodes(logs: Any, values: Any, shares: Any) -> None:
+    """Add up each subject's nodes, and give each node its share."""
+    values.fill(-1e300)
+    for node in range(len(logs)):
+        for i in range(len(values)):
+            values[i] = logs[node, i] if logs[node, i] > values[i] else values[i]
+    for node in range(len(logs)):
+        for i in range(len(values)):
+            shares[node, i] = simd.exp(logs[node, i] - values[i])
+    total = logs[0]
+    total.fill(0.0)
+    for node in range(len(logs)):
+        for i in range(len(values)):
+            total[i] += shares[node, i]
+    for i in range(len(values)):
+        values[i] = values[i] + simd.log(total[i]) if total[i] > 0 else -np.inf
+        total[i] = 1 / total[i] if total[i] > 0 else 0.0
+    for node in range(len(logs)):
+        for i in range(len(values)):
+            shares[node, i] *= total[i]
+
+
+@numba.njit(cache=True, error_model="numpy")
+def _run(inputs: Inputs, layout: Layout, most: int, with_slopes: bool) -> Any:
+    exposure, weight, frailty, log_node = inputs
+    (powers, nodes, subjects), size = frailty.shape, weight.shape[2]
+    zeros = np.zeros(exposure.shape), np.zeros(weight.shape), np.zeros(frailty.shape)
+    result, logs = Inputs(*zeros, np.ones(log_node.shape)), log_node.copy()
+    values, ends = np.empty(subjects), np.zeros((nodes, size, subjects))
+    tile, g = (
+        new_tile(len(exposure), size, powers),
+        new_generators(layout.source, layout.target, size),
+    )
+    by_step, by_state = np.empty((most + 1, size, LANES)), np.empty((2, size, LANES))
+    t = Trail(by_step, np.empty((most, LANES)), np.empty(LANES), by_state[0], by_state[1:])
+    series, passes = power_series.new_series(size), min(nodes, 2)
+    for turn in range(passes if with_slopes else 1):
+        forwards, backwards = turn == 0, turn == passes - 1
+        for index in range(len(layout.is_series)):
+            lanes, last = begin(layout, index, tile, t.vectors[0]), -1
+            if nodes > 1 and layout.is_series[index]:
+                last = power_series.expand(inputs, layout, tile, g, series, t.vectors[0], lanes)
+            if last >= 0:
+                if forwards:
+                    power_series.add_logs(inputs, tile, g, series, logs, lanes)
+                else:
+                    power_series.add_slopes(inputs, layout, tile, g, series, last, result, lanes)
+                continue
+            chain = np.int64(tile.chain[0])
+            steps = layout.offsets[chain + 1] - layout.offsets[chain]
+            for node in range(nodes):
+                at_node(inputs, node, tile, lanes)
+                t.log_total.fill(0.0)
+                for position in range(steps):
+                    last = _step(inputs, layout, position, tile, g, t, lanes)
+                    _weigh(position, g, t, lanes)
+                if forwards:
+                    _record(layout, tile, t, steps, logs[node], ends[node], lanes)
+                if backwards:
+                    _go_back(inputs, layout, node, steps, last, (tile, g, t), result, lanes)
+        if forwards:
+            _sum_nodes(logs, values, result.log_node)
+    return values, result.exposure, result.weight, result.frailty, result.log_node, ends
+
+
+@numba.njit(cache=True)
+def forward(*arrays: Any) -> Any:
+    """Give each subject's log-likelihood, its gradients, and its last vector by node and state.
+
+    The arguments are the fields of `Inputs` and of `Layout`, and an array of one flag. If that is
+    false, only the gradient in `log_node` is found. The gradient for the frailty is in its log. The
+    last vector is only found where that state is not known.
+    """
+    a, b, c, d, source, target, power = arrays[:7]
+    on_path, start, subject, offsets, order, tiles, flags, with_slopes = arrays[7:]
+    moves = read_only(source), read_only(target), read_only(power)
+    chains = read_only(on_path), read_only(start), read_only(subject), read_only(offsets)
+    layout = Layout(*moves, *chains, read_only(order), read_only(tiles), read_only(flags))
+    most = 1
+    for first in tiles[:-1]:
+        most = max(most, offsets[order[first] + 1] - offsets[order[first]])
+    inputs = Inputs(read_only(a), read_only(b), read_only(c), read_only(d))
+    return _run(inputs, layout, most, with_slopes[0])

@@ -1,0 +1,83 @@
+"""Recognise the kinds of process for which there are exact methods."""
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph import ancestors
+
+from pymc_recurrent.clocks import Clock, StateGraph
+from pymc_recurrent.graph.expressions import substitute
+from pymc_recurrent.graph.linearity import distances_to_switches, is_affine, opened
+from pymc_recurrent.graph.terms import AGE, ROW_KINDS, TIME, terms_in
+from pymc_recurrent.hazards import Exponential, PiecewiseConstant
+from pymc_recurrent.hazards.base import Stretched
+from pymc_recurrent.hazards.basis import BasisHazard
+from pymc_recurrent.processes.specification import Specification
+
+
+def _is_ageless(clock: Clock) -> bool:
+    age = pt.dscalar()
+    return age not in ancestors([clock.hazard.log_hazard(age)])
+
+
+def closed_form(specification: Specification) -> str | None:
+    """Name the closed form that a process has, given its frailties."""
+    structure, clocks = specification.structure, specification.clocks
+    remembers = any(clock.hazard_remembers or clock.keeps_time for clock in clocks)
+    if not isinstance(structure, StateGraph) or remembers or structure.delay.any():
+        return None
+    if not all(clock.time_scale == "calendar" or _is_ageless(clock) for clock in clocks):
+        return None
+    terms = {term for clock in clocks for term in clock.terms if term.kind not in ROW_KINDS} - {AGE}
+    stays = not structure.changes_state.any()
+    if stays and terms <= {TIME}:
+        return "poisson"
+    if not terms:
+        return "markov" if all(map(_is_ageless, clocks)) else None
+    counts_only = all(term.kind == "count" for term in terms) and len(terms) == 1
+    linear = counts_only and all(
+        isinstance(clock.hazard, Exponential)
+        and is_affine(clock.hazard["rate"], *terms)
+        and terms.isdisjoint(terms_in([clock["log_hr"]]))
+        for clock in clocks
+    )
+    return "birth" if stays and linear and len(structure.events) == 1 else None
+
+
+def is_markov(structure: StateGraph) -> bool:
+    """Tell whether every hazard depends only on the state, the time and the covariates."""
+    source, event = np.nonzero(structure.target >= 0)
+    target = structure.target[source, event]
+    for timer, clock in enumerate(structure.clocks):
+        if (
+            clock.memory
+            or clock.delay
+            or {x.kind for x in clock.terms} - {*ROW_KINDS, "time", "age"}
+        ):
+            return False
+        # A clock that no move starts or restarts runs on from the subject's origin.
+        runs = structure.runs[:, timer]
+        restarts = ~runs[source] | (event == structure.event[timer]) | (clock.time_scale == "gap")
+        if (
+            not (clock.time_scale == "calendar" or _is_ageless(clock))
+            and (restarts & runs[target]).any()
+        ):
+            return False
+    return True
+
+
+def is_stepwise(clock: Clock) -> bool:
+    """Tell whether a hazard is constant between its breaks and the changes of its covariates."""
+    flat = _is_ageless(clock) or isinstance(clock.hazard, PiecewiseConstant)
+    return flat and TIME not in clock.terms
+
+
+def has_unlisted_jumps(clock: Clock) -> bool:
+    """Tell whether a hazard may jump or kink anywhere but at its ``breaks``."""
+    hazard, time = clock.hazard, pt.dscalar()
+    if isinstance(hazard, Stretched) and isinstance(hazard.base, BasisHazard):
+        return True
+    # The formulas of the built-in families have switches, but only to keep their accuracy.
+    written = [x for x in clock.expressions() if {AGE, TIME} & {*terms_in([x])}]
+    return any(
+        distances_to_switches(opened(x), time) for x in substitute(written, {AGE: time, TIME: time})
+    )

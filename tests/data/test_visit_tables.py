@@ -1,0 +1,99 @@
+"""Tables of visits, counts and bounds, as people keep them."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from helpers import visits
+
+import pymc_recurrent as pr
+
+CLEAN = pd.DataFrame(
+    {
+        "id": [1, 1, 1, 2, 2, 3],
+        "time": [0.0, 2, 5, 0, 4, 0],
+        "state": ["well", "ill", "dead", "well", "well", "ill"],
+        "x": [1.0, 2, 2, 3, 4, 5],
+    }
+)
+
+
+def test_visits_as_they_are_kept():
+    dated = CLEAN.assign(
+        time=pd.Timestamp("2020-03-01") + pd.to_timedelta(CLEAN["time"] + 9 * CLEAN["id"], "D")
+    )
+    untidy = CLEAN.assign(
+        state=["Well ", "ill", "dead", "well", "WELL", "ill"], x=[1, 2, None, 3, 4, 5]
+    )
+    repeated = pd.concat([CLEAN, CLEAN[3:4], CLEAN[2:3].assign(time=9)])
+    for table in (CLEAN[::-1], dated, untidy, repeated, pl.from_pandas(CLEAN)):
+        data = pr.EventData.from_visits(table, exact="Dead", unit="days")
+        pd.testing.assert_frame_equal(data.to_frame(), CLEAN, check_dtype=False)
+    assert "6 visits: dead (1), ill (2), well (3)" in repr(data)
+    assert data.transitions().loc["well"].to_dict() == {"dead": 0, "ill": 1, "well": 1}
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ([(1, 0, "a"), (1, 1, None)], "Subject 1 has a row with nothing"),
+        ([(1, 0, "a"), (1, None, "a")], "Subject 1 has a missing time"),
+        ([(1, 0, "a"), (1, 1, "a"), (1, 1, "b")], "two different rows at time 1"),
+        ([(1, 0, "a"), (1, 1, "dead"), (1, 2, "a")], "visit at time 2.0, after entering"),
+    ],
+)
+def test_ambiguous_visits_are_refused(rows, message):
+    with pytest.raises(pr.DataError, match=message):
+        visits(*rows, exact="dead")
+
+
+COUNTS = pd.DataFrame(
+    {
+        "id": [1, 1, 2],
+        "start": [0.0, 3, 0],
+        "stop": [2.0, 5, 4],
+        "falls": [2, 0, 1],
+        "fits": [0, 7, 1],
+    }
+)
+
+
+def test_counts_of_several_kinds():
+    for count in (["falls", "fits"], {"falls": "falls", "fits": "fits"}):
+        data = pr.EventData.from_counts(COUNTS[::-1], count=count)
+        pd.testing.assert_frame_equal(data.to_frame(), COUNTS)
+    assert data.summary()["rate"].to_dict() == {"falls": 3 / 8, "fits": 1}
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"falls": [2, -1, 1]}, "has -1 in 'falls'"),
+        ({"falls": [2, 0.5, 1]}, "has 0.5 in 'falls'"),
+        ({"falls": [2, None, 1]}, "has nan in 'falls'"),
+        ({"stop": [0, 5, 4]}, "row of length 0"),
+        ({"start": [0, 1, 0]}, "overlap"),
+    ],
+)
+def test_impossible_counts_are_refused(change, message):
+    with pytest.raises(pr.DataError, match=message):
+        pr.EventData.from_counts(COUNTS.assign(**change), count="falls")
+
+
+def test_bounds_are_read_back_and_checked():
+    table = pd.DataFrame({"id": [1, 2, 3, 4], "lower": [2.0, 0, 3, 3], "upper": [5, 1, np.nan, 3]})
+    pd.testing.assert_frame_equal(pr.EventData.from_bounds(table[::-1]).to_frame(), table)
+    day = pd.Timestamp("2021-01-01")
+    dated = table.assign(
+        **{name: day + pd.to_timedelta(table[name], "D") for name in ("lower", "upper")}
+    )
+    pd.testing.assert_frame_equal(
+        pr.EventData.from_bounds(dated, origin=day, unit="D").to_frame(), table
+    )
+    for change, message in [
+        ({"upper": 1}, "in that order"),
+        ({"id": 1}, "more than one row"),
+        ({"lower": None}, "missing time"),
+    ]:
+        with pytest.raises(pr.DataError, match=message):
+            pr.EventData.from_bounds(table.assign(**change))
