@@ -17,6 +17,7 @@ from scipy import stats
 import pymc_recurrent as pr
 
 REPLICATES, SUBJECTS, BINS, KEPT, THINNING, LEVEL = 500, 15, 10, 99, 20, 0.01
+EDGES = np.linspace(0, KEPT + 1, BINS + 1)
 FIGURE = Path(__file__).parents[1] / "docs" / "figures" / "calibration.png"
 
 
@@ -58,17 +59,56 @@ def without_last_censored_gap(data):
     return pr.EventData.from_intervals(frame)
 
 
-def ranks(build, data, truth, coords):
+def ranks(build, data, truth, coords, thinning=THINNING):
     with pm.Model(coords=coords):
         pr.RecurrentPath("path", build(), observed=data)
         idata = pm.sample(
-            (KEPT + 1) * THINNING // 2, chains=2, target_accept=0.9, random_seed=1, quiet=True
+            (KEPT + 1) * thinning // 2, chains=2, target_accept=0.9, random_seed=1, quiet=True
         )
-    draws = az.extract(idata).isel(sample=slice(THINNING, None, THINNING))
+    draws = az.extract(idata).isel(sample=slice(thinning, None, thinning))
     return {name: (draws[name] < truth[name]).sum("sample").values for name in draws}
 
 
-def main():
+def drawn(build, design, coords):
+    with pm.Model(coords=coords):
+        path = pr.RecurrentPath("path", build(), data=design)
+        truth = pm.sample_prior_predictive(1, random_seed=1).prior.isel(chain=0, draw=0)
+    return truth, pr.as_data(path, truth["path"])
+
+
+def judged(title, right, wrong):
+    p_right, p_wrong = (
+        min(stats.chisquare(np.histogram(own, EDGES)[0]).pvalue for own in x.values())
+        for x in (right, wrong)
+    )
+    print(f"| {title} | {p_right:.2g} | {p_wrong:.1g} |", flush=True)
+    return p_wrong < LEVEL / 16 < p_right
+
+
+def panel_with_frailty():
+    means = {"well_ill": 0.4, "ill_well": 0.4, "ill_dead": 0.2}
+    hazards = {x: pr.Exponential(rate=each(pm.Gamma, x, 5, 5 / mean)) for x, mean in means.items()}
+    frailty = pr.GammaFrailty(each(pm.Gamma, "variance", 4, 8))
+    return pr.MultiState.from_moves(
+        {"well": "ill", "ill": ["well", "dead"]}, hazards, frailty=frailty
+    )
+
+
+def visits(replicates=150):
+    """The planted error reads each death as found at a visit."""
+    who = np.repeat(np.arange(replicates * SUBJECTS), 4)
+    frame = pd.DataFrame({"id": who, "time": np.arange(len(who)) % 4, "replicate": who // SUBJECTS})
+    design = pr.EventData.from_visits(frame.assign(state="well"), exact="dead")
+    coords = design.coords("replicate")
+    truth, data = drawn(panel_with_frailty, design, coords)
+    right, wrong = (
+        ranks(panel_with_frailty, x, truth, coords, 8)
+        for x in (data, pr.EventData.from_visits(data.to_frame()))
+    )
+    return judged("Visits with frailty", right, wrong)
+
+
+def exact_times():
     n, rng = REPLICATES * SUBJECTS, np.random.default_rng(0)
     frame = {"id": range(n), "start": 0, "stop": rng.uniform(3, 7, n), "event": None}
     frame |= {"replicate": np.arange(n) // SUBJECTS, "x": rng.choice([-0.5, 0.5], n)}
@@ -78,30 +118,21 @@ def main():
         windows.coords("replicate"),
     )
     figure, axes = plt.subplots(4, 4, figsize=(10, 8), sharex=True, layout="constrained")
-    edges, passed = np.linspace(0, KEPT + 1, BINS + 1), True
-    print("| Model | Smallest p-value | With the planted error |\n|---|--:|--:|")
+    passed = True
     for build, row in zip(models, axes, strict=True):
-        with pm.Model(coords=coords):
-            path = pr.RecurrentPath("path", build(), data=windows)
-            truth = pm.sample_prior_predictive(1, random_seed=1).prior.isel(chain=0, draw=0)
-        data = pr.as_data(path, truth["path"])
+        truth, data = drawn(build, windows, coords)
         right, wrong = (
             ranks(build, x, truth, coords) for x in (data, without_last_censored_gap(data))
         )
-        p_right, p_wrong = (
-            min(stats.chisquare(np.histogram(own, edges)[0]).pvalue for own in x.values())
-            for x in (right, wrong)
-        )
-        passed &= p_wrong < LEVEL / axes.size < p_right
         title = build.__name__.replace("_", " ").capitalize()
-        print(f"| {title} | {p_right:.2g} | {p_wrong:.1g} |", flush=True)
+        passed &= judged(title, right, wrong)
         for ax, name in zip(row, right, strict=False):
             ax.axhspan(
                 *stats.binom.interval(1 - LEVEL, REPLICATES, 1 / BINS), color="0.88", zorder=0
             )
-            ax.hist(right[name], edges, rwidth=0.8, label="Right likelihood")
+            ax.hist(right[name], EDGES, rwidth=0.8, label="Right likelihood")
             ax.hist(
-                wrong[name], edges, histtype="step", color="C3", label="Last censored gap dropped"
+                wrong[name], EDGES, histtype="step", color="C3", label="Last censored gap dropped"
             )
             ax.set(title=name, ylim=(0, 3 * REPLICATES / BINS))
         row[0].set_ylabel(title)
@@ -110,8 +141,11 @@ def main():
     figure.supxlabel(f"Rank of the true value among {KEPT} draws")
     axes[-1, -1].legend(*axes[0, 0].get_legend_handles_labels(), loc="center")
     figure.savefig(FIGURE, dpi=90)
-    return 0 if passed else 1
+    return passed
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    checks = {"times": exact_times, "visits": visits}
+    print("| Model | Smallest p-value | With the planted error |\n|---|--:|--:|")
+    results = [checks[name]() for name in sys.argv[1:] or checks]
+    sys.exit(not all(results))

@@ -96,7 +96,11 @@ def hierarchical_weibull():
     name = f"Hierarchical Weibull, {len(age):,} spells"
     against_best(name, times, "4")
     report(name, "`pm.Censored`", times["ours"], times["censored"], "50")
-    stan.compare(name, model, frame[COVARIATES].to_numpy(), who, log_age, fired)
+    x = frame[COVARIATES].to_numpy()
+    table = {"n": len(x), "m": len(who), "x": x, "who": who + 1, "log_age": log_age}
+    table |= {"events": np.bincount(who, fired), "log_ages_at_events": log_age[fired].sum()}
+    point = {"shape": 1.4, "log_scale": 0.1, "beta": np.full(4, 0.1), "sd": 0.3}
+    stan.compare(name, model, "weibull.stan", table, point | {"z": np.sin(range(len(x)))}, "7")
 
 
 def weibull_terms(spells, shape, eta):

@@ -7,6 +7,7 @@ import gradients
 import sampling
 import scaling
 import simulation
+import visits
 
 BENCHMARKS = [
     gradients.hierarchical_weibull,
@@ -14,6 +15,9 @@ BENCHMARKS = [
     gradients.illness_death,
     gradients.other_families,
     formulas.formula,
+    visits.panel,
+    visits.panel_growth,
+    visits.cav_with_frailty,
     simulation.events_a_second,
     sampling.frailty,
     sampling.cgd_from_import,

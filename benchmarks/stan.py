@@ -1,4 +1,4 @@
-"""The hierarchical Weibull model in Stan, timed per leapfrog step."""
+"""Time a Stan program for each leapfrog step, beside our gradient of the same model."""
 
 import logging
 import os
@@ -11,32 +11,24 @@ from pathlib import Path
 import numpy as np
 from timing import gradient_function, report, seconds
 
-STEPS, DRAWS, ROUNDS = 500, 3, 5
+DRAWS, ROUNDS = 3, 5
 
 
-def compare(workload, model, x, who, log_age, fired):
+def compare(workload, model, program_name, data, point, target, depth=9):
+    """`point` has a value for each of the model's variables, in their order."""
     if "CMDSTAN" not in os.environ:
-        print(f"| {workload} | Stan | | not run: set CMDSTAN | | 7 |")
+        print(f"| {workload} | Stan | | not run: set CMDSTAN | | {target} |")
         return
     from cmdstanpy import CmdStanModel, write_stan_json
 
     logging.getLogger("cmdstanpy").disabled = True
-    data = {"n": len(x), "m": len(who), "x": x, "who": who + 1, "log_age": log_age}
-    data |= {"events": np.bincount(who, fired), "log_ages_at_events": log_age[fired].sum()}
     with tempfile.TemporaryDirectory() as folder:
-        source = shutil.copy(Path(__file__).with_name("weibull.stan"), folder)
+        source = shutil.copy(Path(__file__).with_name(program_name), folder)
         options = {
             "stanc_options": {"O1": True},
             "cpp_options": {"STAN_NO_RANGE_CHECKS": True, "STAN_CPP_OPTIMS": True},
         }
         program = CmdStanModel(stan_file=source, **options)
-        point = {
-            "shape": 1.4,
-            "log_scale": 0.1,
-            "beta": np.full(4, 0.1),
-            "sd": 0.3,
-            "z": np.sin(range(len(x))),
-        }
         # Stan drops constants from the log density, so the gradients are compared.
         theirs = program.log_prob(point, data, sig_figs=16).to_numpy()[0, 1:]
         values = {
@@ -52,7 +44,7 @@ def compare(workload, model, x, who, log_age, fired):
             # A tiny step makes every trajectory reach the greatest depth.
             arguments = (
                 f"sample num_samples={DRAWS} num_warmup=0 adapt engaged=0 algorithm=hmc "
-                "engine=nuts max_depth=9 stepsize=1e-6 data file=data.json init=init.json"
+                f"engine=nuts max_depth={depth} stepsize=1e-6 data file=data.json init=init.json"
             )
             subprocess.run(
                 [program.exe_file, *arguments.split()], cwd=folder, check=True, capture_output=True
@@ -64,5 +56,5 @@ def compare(workload, model, x, who, log_age, fired):
 
         ours = gradient_function(model)
         ours()
-        times = np.array([(seconds(ours, STEPS), leapfrog()) for _ in range(ROUNDS)])
-    report(workload, "Stan, per leapfrog step", *times.T, "7")
+        times = np.array([(seconds(ours, 2**depth), leapfrog()) for _ in range(ROUNDS)])
+    report(workload, "Stan, per leapfrog step", *times.T, target)

@@ -46,5 +46,13 @@ with pm.Model():
     )
     plots["ratios"] = pr.plot_ratios(pr.hazard_ratios(pm.sample(random_seed=1), ci_prob=0.95))
 
+hearts = pr.EventData.from_visits(pr.load_data("cav"), exact="4", unit="years")
+plots["visits"] = pr.plot_events(hearts, max_subjects=30)
+with pm.Model():
+    moves = {"1": ["2", "4"], "2": ["1", "3", "4"], "3": ["2", "4"]}
+    process = pr.MultiState.from_moves(moves, pr.Exponential(), {"1_2": "donor_age"})
+    pr.RecurrentPath("hearts", process, observed=hearts)
+    plots["prevalence"] = pr.plot_prevalence(pm.sample(random_seed=1))
+
 for name, plot in plots.items():
     plot.savefig(FOLDER / f"{name}.png", dpi=90)
