@@ -25,6 +25,16 @@ with pm.Model():
         "risk": pr.plot_forecast(idata, horizon=180, subject=2),
     }
 
+scores, past = {}, cgd.until(180)
+for name, frailty in {"no frailty": None, "frailty": pr.GammaFrailty()}.items():
+    with pm.Model():
+        process = pr.GapTime(pr.Weibull(), "treat", frailty=frailty)
+        pr.RecurrentPath("infections", process, observed=past)
+        idata = pm.sample(random_seed=1)
+        scores[name] = pr.score(idata, cgd, since=180, horizon=120)
+        plots["holdout"] = pr.plot_holdout(idata, cgd, since=180, horizon=120)
+plots["risk_calibration"] = pr.plot_calibration(scores, bins=4)
+
 lungs = pr.EventData.from_intervals(pr.load_data("bosms3"), state="state", unit="years")
 with pm.Model():
     process = pr.MultiState.from_moves({"well": ["bos", "dead"], "bos": ["dead"]}, pr.Weibull())

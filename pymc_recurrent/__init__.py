@@ -40,9 +40,11 @@ from pymc_recurrent.memory import VirtualAge
 from pymc_recurrent.memory.excitation import Excitation
 from pymc_recurrent.nonparametric import aalen_johansen, nelson_aalen
 from pymc_recurrent.plots import (
+    plot_calibration,
     plot_events,
     plot_forecast,
     plot_hazard,
+    plot_holdout,
     plot_mean_cumulative,
     plot_ppc,
     plot_prevalence,
@@ -51,6 +53,7 @@ from pymc_recurrent.plots import (
     plot_state_occupancy,
 )
 from pymc_recurrent.posterior import (
+    compare_scores,
     contrast,
     cumulative_incidence,
     event_rate,
@@ -61,6 +64,7 @@ from pymc_recurrent.posterior import (
     hidden_states,
     mean_cumulative,
     residuals,
+    score,
     state_occupancy,
     time_in_state,
     time_ratios,
@@ -115,6 +119,7 @@ __all__ = [
     "as_value",
     "col",
     "cols",
+    "compare_scores",
     "contrast",
     "count",
     "counts",
@@ -135,9 +140,11 @@ __all__ = [
     "nelson_aalen",
     "path_loglikelihood",
     "paths",
+    "plot_calibration",
     "plot_events",
     "plot_forecast",
     "plot_hazard",
+    "plot_holdout",
     "plot_mean_cumulative",
     "plot_ppc",
     "plot_prevalence",
@@ -145,6 +152,7 @@ __all__ = [
     "plot_residuals",
     "plot_state_occupancy",
     "residuals",
+    "score",
     "simulate",
     "spells",
     "spline_knots",

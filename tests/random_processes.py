@@ -227,4 +227,5 @@ class RandomProcess:
 def read(frame):
     """A subject's clocks have run since time 0, or start afresh when it enters."""
     frame = frame.assign(origin=np.where(frame["origin"] > 0, "start", "0"))
+    frame["group"] = pd.Categorical(frame["group"], GROUPS)
     return pr.EventData.from_intervals(frame, last_event="origin", prior_events={"p": "prior"})

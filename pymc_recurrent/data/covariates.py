@@ -32,7 +32,7 @@ class Covariates:
         The name of the user's column of subject ids.
     unclear : dict
         Columns that no model may read, because it is not known when their values held. Each maps
-        to an example subject and the rest of the error message.
+        to its error message.
     later : Rows, optional
         Rows after the end of each subject's observation, with the records that hold then.
     measured : dict
@@ -46,7 +46,7 @@ class Covariates:
 
     frame: pd.DataFrame
     subject_column: str = "id"
-    unclear: dict[str, tuple[int, str]] = field(default_factory=dict)
+    unclear: dict[str, str] = field(default_factory=dict)
     later: Rows | None = None
     measured: dict[str, np.ndarray] = field(default_factory=dict)
     undecided: dict[str, np.ndarray] = field(default_factory=dict)
@@ -61,6 +61,17 @@ class Covariates:
             later=None,
             measured={name: times[record] for name, times in self.measured.items()},
             undecided={name: mask[record] for name, mask in self.undecided.items()},
+        )
+
+    def only_for(self, rows: Rows, later: Rows | None) -> tuple[Rows, Self]:
+        """Keep one record for each of some rows, and of some `later` ones, and no others."""
+        record = np.append(
+            rows.covariate_row, rows.subject[:0] if later is None else later.covariate_row
+        )
+        place = np.arange(len(record), dtype=np.int32)
+        later = None if later is None else replace(later, covariate_row=place[len(rows) :])
+        return replace(rows, covariate_row=place[: len(rows)]), replace(
+            self.take(record), later=later
         )
 
     def assign(self, name: str, value: Any) -> Self:
@@ -119,8 +130,7 @@ class Covariates:
                 f"The data have no covariate {name!r}. {suggestion(name, self.frame.columns)}"
             )
         if name in self.unclear:
-            subject, reason = self.unclear[name]
-            raise DataError(f"Subject {show(subjects[subject])} {reason}")
+            raise DataError(self.unclear[name])
         if name in self.undecided:
             problems = Problems(subjects)
             problems.add(

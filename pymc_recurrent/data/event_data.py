@@ -7,12 +7,20 @@ from typing import Any, Self, Unpack
 import numpy as np
 import pandas as pd
 
-from pymc_recurrent.data import intervals, logs, state_logs, summaries, visit_tables
+from pymc_recurrent.data import (
+    cutting,
+    intervals,
+    logs,
+    selecting,
+    state_logs,
+    summaries,
+    visit_tables,
+)
 from pymc_recurrent.data.covariates import Covariates
 from pymc_recurrent.data.enrolment import Enrolment
 from pymc_recurrent.data.html import html_table
 from pymc_recurrent.data.measurements import join_measurements
-from pymc_recurrent.data.problems import Problems, listing
+from pymc_recurrent.data.problems import DataError, Problems, listing
 from pymc_recurrent.data.reading import Options
 from pymc_recurrent.data.rows import NO_EVENT, Rows, changes
 from pymc_recurrent.data.sightings import Counts, Visits
@@ -423,6 +431,63 @@ class EventData:
         columns = subject, lower, upper
         return cls(**visit_tables.read_bounds(df, columns, start, subjects, options))
 
+    def until(self, time: Any) -> "EventData":
+        """Give the data as they were known at a time, without those who had not yet entered.
+
+        What happened or was measured at that very time is kept. Nothing later is, not even a
+        planned measurement. Visits stop at the last one by then, and counts at the last whole
+        interval.
+
+        Parameters
+        ----------
+        time : float or date
+            A number is on each subject's own clock. A date is for data that were read from dates.
+
+        Examples
+        --------
+        >>> pr.EventData.from_times([1, 4, 7], end=9).until(5).to_frame()["stop"].tolist()
+        [1.0, 4.0, 5.0]
+        """
+        at = cutting.snapped(self, self.axis.moment(time, len(self.subjects), "time"))
+        # An inclusive row that starts at the end of one day is of the next.
+        entry, is_date = self.rows.start[self.rows.first], self.axis.last_step > 0
+        entered = np.flatnonzero(entry < at if is_date else entry <= at)
+        if not len(entered):
+            raise DataError(f"No subject had entered by {time}.")
+        return cutting.known_at(selecting.selected(self, entered), at[entered])
+
+    def subset(self, ids: Any) -> "EventData":
+        """Keep some subjects.
+
+        Parameters
+        ----------
+        ids : label or list of labels
+            An id that is given twice is kept once.
+
+        Examples
+        --------
+        >>> data = pr.EventData.from_intervals(pr.load_data("cgd"))
+        >>> len(data.subset(data.subjects[::2]).subjects)
+        64
+        """
+        return selecting.subset(self, ids)
+
+    def repeat(self, column: str) -> "EventData":
+        """Turn frequency weights into copies of the subjects, with ids such as ``"7#2"``.
+
+        Parameters
+        ----------
+        column : str
+            How many subjects had each record. It is dropped.
+
+        Examples
+        --------
+        >>> table = pd.DataFrame({"id": ["a", "b"], "lower": [0, 6], "upper": 9, "parts": [2, 1]})
+        >>> pr.EventData.from_bounds(table).repeat("parts").subjects.tolist()
+        ['a#1', 'a#2', 'b#1']
+        """
+        return selecting.repeat(self, column)
+
     def take(self, kept: np.ndarray) -> Self:
         """Copy the rows of the subjects at some positions, which may repeat, without `seen`.
 
@@ -437,6 +502,7 @@ class EventData:
                 self.covariates, later=None if later is None else later.of_subjects(kept)
             ),
             enrolment=self.enrolment.take(kept),
+            axis=self.axis.of_subjects(kept),
             seen=None,
         )
 

@@ -60,10 +60,10 @@ def _fill_subject_columns(
         varies = changes(code[given])[1:].any()
         if varies and _comes_with_events(table, is_given, is_event, times, stand_in):
             reading.unclear[name] = (
-                int(table.subject[given[0]]),
+                f"Subject {show(table.subjects[table.subject[given[0]]])} "
                 f"has {name!r} only beside an event, so it may be known only afterwards, as a "
                 "cost is. If it was known from the start, give it in subjects=. If it holds from "
-                "the event on, add it with with_measurements().",
+                "the event on, add it with with_measurements()."
             )
     table.frame = pd.DataFrame({**dict(table.frame.items()), **filled})
 

@@ -119,13 +119,7 @@ def _read(
     check_times(table, np.abs(times), time)
     note_placeholders(table, axis.origin)
     table.problems.raise_if_any()
-    # Snap a measurement to a row's start or stop if they differ only by rounding.
-    for ends in (rows.start, rows.stop):
-        row = np.searchsorted(timeline_key(rows.subject, ends), timeline_key(who, times))
-        for near in (np.minimum(row, len(rows) - 1), row - 1):
-            close = (rows.subject[near] == who) & axis.same_time(times, ends[near])
-            times = np.where(close, ends[near], times)
-    return table, who, times
+    return table, who, axis.snapped(rows, who, times)
 
 
 def _held(covariates: Covariates, name: Any, rows: Rows) -> tuple[np.ndarray, ...]:

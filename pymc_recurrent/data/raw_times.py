@@ -164,6 +164,30 @@ def read_moments(table: Table, name: Any) -> Moments:
     return _noted(table, replace(_read_column(table, name), source=f"in column {name!r}"))
 
 
+def _gathered(moment: Any, zone: Any) -> Moments:
+    if _kind(moment) == "date" and zone is not None:
+        moment = moment.tz_localize(zone)
+    return _gather([moment if _kind(moment) else None], _kind(moment) or "number")
+
+
+def read_one(value: Any, option: str, zone: Any = None) -> Moments:
+    """Read an argument that is one finite time. A date without a time zone is local in `zone`."""
+    moment = (
+        None
+        if np.ndim(value)
+        else _read_cell(value if isinstance(value, np.timedelta64) else tidy(value))
+    )
+    one = _gathered(moment, zone)
+    if not np.isfinite(one.values).all():
+        remedy = (
+            REMEDIES["ambiguous date"]
+            if _fault(value) == "ambiguous date"
+            else "Give one number, date or duration."
+        )
+        raise DataError(f"Cannot read {option}={value!r}. {remedy}")
+    return replace(one, source=f"as {option}=")
+
+
 def read_setting(table: Table, value: Any, option: str, zone: Any = None) -> Moments:
     """Read an argument that is one time or the name of a column, as a value for each row.
 
@@ -175,9 +199,7 @@ def read_setting(table: Table, value: Any, option: str, zone: Any = None) -> Mom
         raise DataError(f"Cannot read {option}={value!r}. {REMEDIES[fault]}")
     if is_text and (table.has(value) or not _kind(moment)):
         return read_moments(table, value)
-    if _kind(moment) == "date" and zone is not None:
-        moment = moment.tz_localize(zone)
-    one = _gather([moment if _kind(moment) else None], _kind(moment) or "number")
+    one = _gathered(moment, zone)
     values = np.repeat(one.values, len(table.frame))
     return _noted(table, replace(one, values=values, source=f"as {option}="))
 

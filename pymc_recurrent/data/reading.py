@@ -17,7 +17,7 @@ from pymc_recurrent.data.ordering import (
     sort_rows,
     take_index_events,
 )
-from pymc_recurrent.data.problems import DataError
+from pymc_recurrent.data.problems import DataError, show
 from pymc_recurrent.data.rounding import unified
 from pymc_recurrent.data.rows import NO_EVENT, Rows, changes
 from pymc_recurrent.data.suspect_dates import note_placeholders
@@ -73,7 +73,7 @@ class Reading:
     states: tuple[str, ...] = ()
     axis: TimeAxis = field(default_factory=TimeAxis)
     planned_end: np.ndarray | bool = False
-    unclear: dict[str, tuple[int, str]] = field(default_factory=dict)
+    unclear: dict[str, str] = field(default_factory=dict)
     state_column: Any = None
     further_events: tuple[np.ndarray, np.ndarray] | None = None
 
@@ -207,12 +207,12 @@ class Reading:
     def note_several_values(self, name: Any, subject: int) -> None:
         """Mark a column as unclear: a subject has several values, with no times for them."""
         self.unclear[name] = (
-            subject,
+            f"Subject {show(self.table.subjects[subject])} "
             f"has several values of {name!r}, and its table does not say when each one held. One "
             "that comes with an event, such as its cost, is known only afterwards. Add them with "
             "with_measurements(), so that each holds from its time on, or use "
             "EventData.from_intervals. For an effect that differs between transitions, give each "
-            "Clock its own coefficient of one plain column.",
+            "Clock its own coefficient of one plain column."
         )
 
     def _with_further_events(self, rows: Rows) -> Rows:

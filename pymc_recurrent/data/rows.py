@@ -34,6 +34,14 @@ def ranks(sizes: np.ndarray) -> np.ndarray:
     return np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
 
 
+def entries_of(subject: np.ndarray, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Find the entries of some subjects, which may repeat, and each one's place among those."""
+    begin = np.searchsorted(subject, kept)
+    sizes = np.searchsorted(subject, kept, "right") - begin
+    place = np.repeat(np.arange(len(kept), dtype=np.int32), sizes)
+    return begin[place] + ranks(sizes), place
+
+
 @dataclass(frozen=True, eq=False)
 class Rows:
     """Intervals (start, stop], in order of subject and time.
@@ -96,9 +104,8 @@ class Rows:
 
     def of_subjects(self, kept: np.ndarray) -> Self:
         """Take the rows of the subjects at some positions, which may repeat, and renumber them."""
-        begin, end = (np.searchsorted(self.subject, kept, side) for side in ("left", "right"))
-        own = self[np.repeat(begin, end - begin) + ranks(end - begin)]
-        return replace(own, subject=np.repeat(np.arange(len(kept), dtype=np.int32), end - begin))
+        own, subject = entries_of(self.subject, kept)
+        return replace(self[own], subject=subject)
 
     def cut_at(self, subject: np.ndarray, time: np.ndarray) -> Self:
         """Split the rows at any of some moments that fall inside them."""

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from pymc_recurrent.data.names import find
 from pymc_recurrent.data.problems import DataError
-from pymc_recurrent.data.rows import changes, ranks
+from pymc_recurrent.data.rows import changes, entries_of, ranks
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +55,16 @@ class Visits:
         """What the data are, for a message."""
         return "bounds on an event's time" if self.are_bounds else "states seen at visits"
 
+    def of_subjects(self, kept: np.ndarray) -> "Visits":
+        """Take those of the subjects at some positions, which may repeat."""
+        own, subject = entries_of(self.subject, kept)
+        time, label, timed = self.time[own], self.label[own], self.timed[kept]
+        return replace(self, subject=subject, time=time, label=label, timed=timed)
+
+    def untimed(self, states: tuple[str, ...]) -> tuple[str, ...]:
+        """Keep the states whose entry is not timed."""
+        return tuple(x for x, k in zip(states, find(states, self.exact), strict=True) if k < 0)
+
     def description(self, events: tuple[str, ...]) -> str:
         """Say how much was seen."""
         if self.are_bounds:
@@ -80,6 +91,11 @@ class Counts:
     count: np.ndarray
 
     kind = "counts in intervals"
+
+    def of_subjects(self, kept: np.ndarray) -> "Counts":
+        """Take those of the subjects at some positions, which may repeat."""
+        own, subject = entries_of(self.subject, kept)
+        return Counts(subject, self.start[own], self.stop[own], self.count[own])
 
     def description(self, events: tuple[str, ...]) -> str:
         """Say how much was seen."""

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from pymc_recurrent.data.problems import DataError
-from pymc_recurrent.data.raw_times import Moments, read_setting
+from pymc_recurrent.data.raw_times import Moments, read_one, read_setting
 from pymc_recurrent.data.rounding import EPSILON, as_decimal
-from pymc_recurrent.data.rows import same_time
+from pymc_recurrent.data.rows import Rows, same_time, timeline_key
 from pymc_recurrent.data.suspect_dates import (
     LIFETIME,
     refuse_days_of_a_spreadsheet,
@@ -120,6 +120,50 @@ class TimeAxis:
     def same_time(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """Compare times up to rounding."""
         return same_time(a, b) | (np.abs(a - b) <= self.slack)
+
+    def snapped(self, rows: Rows, subject: np.ndarray, time: np.ndarray) -> np.ndarray:
+        """Move each time onto the start or the stop of a row, if they differ only by rounding."""
+        for ends in (rows.start, rows.stop):
+            row = np.searchsorted(timeline_key(rows.subject, ends), timeline_key(subject, time))
+            for near in (np.minimum(row, len(rows) - 1), row - 1):
+                close = (rows.subject[near] == subject) & self.same_time(time, ends[near])
+                time = np.where(close, ends[near], time)
+        return time
+
+    def of_subjects(self, kept: np.ndarray) -> "TimeAxis":
+        """Keep the origins of the subjects at some positions."""
+        origin = self.origin
+        return (
+            self
+            if origin is None
+            else replace(self, origin=replace(origin, values=origin.values[kept]))
+        )
+
+    def _one(self, value: Any, name: str) -> Moments:
+        """Read an argument that is a number, a date or a duration."""
+        moments = read_one(value, name, None if self.origin is None else self.origin.zone)
+        if moments.kind != "f" and self.unit is None:
+            raise DataError(f"The data have no unit of time, so {name} must be a number.")
+        return moments
+
+    def moment(self, value: Any, size: int, name: str) -> np.ndarray:
+        """Put one time or date on the clock of each of `size` subjects."""
+        moments = self._one(value, name)
+        if moments.kind != "M":
+            if (time := self.length(moments).item()) < 0:
+                raise ValueError(f"{name} cannot be negative.")
+            return np.full(size, time)
+        if self.origin is None or self.origin.kind != "M":
+            raise DataError(f"The data were not read from dates, so {name} must be a number.")
+        each = replace(moments, values=np.repeat(moments.values, size))
+        return self.measure(each, np.arange(size)) + self.last_step
+
+    def span(self, value: Any, name: str) -> float:
+        """Express one number or duration in the unit."""
+        moments = self._one(value, name)
+        if moments.kind == "M" or (length := self.length(moments).item()) <= 0:
+            raise ValueError(f"{name} is a length of time, above 0: a number or a duration.")
+        return length
 
     def has_unit_of(self, other: "TimeAxis") -> bool:
         """Tell whether times on two axes can be compared. An axis with no unit fits any."""

@@ -85,3 +85,8 @@ def same_unit(one: str, other: str) -> bool:
         return length_of(unit) or label
 
     return key(one) == key(other)
+
+
+def with_words(time: float, unit: str | None) -> str:
+    """Write a length of time, with any unit."""
+    return f"{time:g} {in_words(unit)[int(time != 1)]}" if unit else f"{time:g}"

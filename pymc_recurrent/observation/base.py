@@ -74,6 +74,11 @@ class Observation(ABC):
     def at_risk(self) -> Replay:
         """The exact paths if they are known, and otherwise the time at risk with no events."""
 
+    @property
+    def ended(self) -> np.ndarray:
+        """Mark the paths that are known to have ended."""
+        return self.replay.history.walk.ended
+
     def state_chances(self, at_visits: bool) -> Callable[[Any], np.ndarray]:
         """Make the function from a draw's values to each state's chance, by subject or by visit."""
         if at_visits:

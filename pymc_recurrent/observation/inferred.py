@@ -78,6 +78,11 @@ class Inferred(Observation):
     def replay(self) -> Replay:
         raise DataError(f"This needs every event and its time, but the data show {self.shows}.")
 
+    @property
+    def ended(self) -> np.ndarray:
+        inference = self.inference
+        return np.bincount(inference.owner, ~self._graph.absorbing[inference.state]) == 0
+
     def _windows_until(self, ends: np.ndarray) -> Timeline:
         """Open each subject's time at risk, from each of its first states if it is not known."""
         if "initial" not in self._graph.chances:

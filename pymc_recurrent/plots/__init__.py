@@ -7,11 +7,14 @@ from pymc_recurrent.plots.ppc import plot_ppc
 from pymc_recurrent.plots.prevalence import plot_prevalence
 from pymc_recurrent.plots.ratios import plot_ratios
 from pymc_recurrent.plots.residuals import plot_residuals
+from pymc_recurrent.plots.validation import plot_calibration, plot_holdout
 
 __all__ = [
+    "plot_calibration",
     "plot_events",
     "plot_forecast",
     "plot_hazard",
+    "plot_holdout",
     "plot_mean_cumulative",
     "plot_ppc",
     "plot_prevalence",

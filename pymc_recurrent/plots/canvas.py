@@ -170,13 +170,15 @@ class Canvas:
         self[panel].minorticks_off()
         return np.exp
 
-    def segments(self, panel: int, left: Any, right: Any, y: Any, **style: Any) -> None:
-        """Draw horizontal segments, as one line with breaks."""
+    def segments(
+        self, panel: int, left: Any, right: Any, y: Any, upright: bool = False, **style: Any
+    ) -> None:
+        """Draw horizontal segments, or `upright` ones, as one line with breaks."""
         x, y = (
             np.column_stack([*ends, np.full(len(y), np.nan)]).ravel()
             for ends in ((left, right), (y, y))
         )
-        self.draw.line(x, y, self[panel], **style)
+        self.draw.line(*((y, x) if upright else (x, y)), self[panel], **style)
 
     def name_rows(self, panel: int, y: np.ndarray, labels: Any, **style: Any) -> None:
         """Put labels on the vertical axis."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from pymc_recurrent.clocks import Structure
 from pymc_recurrent.data import EventData
-from pymc_recurrent.data.units import in_words
+from pymc_recurrent.data.units import in_words, with_words
 
 
 def with_unit(name: str, data: EventData) -> str:
@@ -21,7 +21,7 @@ def per_unit(name: str, data: EventData) -> str:
 
 def duration(time: float, data: EventData) -> str:
     """Write a length of time."""
-    return f"{time:g} {in_words(data.axis.unit)[int(time != 1)]}" if data.axis.unit else f"{time:g}"
+    return with_words(time, data.axis.unit)
 
 
 def group_names(by: str | None, labels: np.ndarray) -> list[str]:

@@ -12,8 +12,10 @@ from pymc_recurrent.posterior.forecasts import forecast, forecast_paths
 from pymc_recurrent.posterior.hidden import hidden_states
 from pymc_recurrent.posterior.ratios import hazard_ratios, time_ratios
 from pymc_recurrent.posterior.residuals import frailties, residuals
+from pymc_recurrent.posterior.scores import compare_scores, score
 
 __all__ = [
+    "compare_scores",
     "contrast",
     "cumulative_incidence",
     "event_rate",
@@ -24,6 +26,7 @@ __all__ = [
     "hidden_states",
     "mean_cumulative",
     "residuals",
+    "score",
     "state_occupancy",
     "time_in_state",
     "time_ratios",

@@ -1,9 +1,10 @@
 """A path of a model, together with draws of the model's variables."""
 
+import copy
 import hashlib
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any, TypedDict
+from typing import Any, Self, TypedDict
 
 import numpy as np
 import pymc as pm
@@ -109,6 +110,19 @@ class Fit:
         if new_levels == "sample":
             self._new_levels = NewLevels(known, self.specification, self.data, inputs)
             self.specification = self._new_levels.specification
+
+    def on(self, data: EventData) -> Self:
+        """Keep the draws, for other records of some of the same subjects."""
+        other = copy.copy(self)
+        other.data = data
+        for name in ("observation", "given_paths", "_stream"):
+            vars(other).pop(name, None)
+        return other
+
+    @property
+    def has_learned(self) -> bool:
+        """Whether the draws were informed by the path's own data."""
+        return self._draws.group != "prior" and self._path in self.model.observed_RVs
 
     @cached_property
     def observation(self) -> Observation:

@@ -87,7 +87,8 @@ def history(data: EventData) -> list[np.ndarray]:
     """List what happened and when subjects were at risk, however covariates split the rows."""
     rows = data.rows
     events, windows = rows[rows.event != NO_EVENT], rows.windows(np.zeros(len(rows), bool))
-    return [events.subject, events.stop, events.event, windows.subject, windows.start, windows.stop]
+    kinds = np.unique(events.event, return_inverse=True)[1]
+    return [events.subject, events.stop, kinds, windows.subject, windows.start, windows.stop]
 
 
 def _equal(a: Any, b: Any) -> bool:

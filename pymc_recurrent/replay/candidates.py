@@ -14,7 +14,7 @@ from pymc_recurrent.clocks import StateGraph
 from pymc_recurrent.data import DataError, EventData
 from pymc_recurrent.data.moves import LOST, walk_states
 from pymc_recurrent.data.problems import Problems
-from pymc_recurrent.data.rows import NO_EVENT, Rows, changes, ranks, timeline_key
+from pymc_recurrent.data.rows import NO_EVENT, Rows, changes, entries_of, ranks, timeline_key
 from pymc_recurrent.replay.readings import Readings
 from pymc_recurrent.replay.windows import with_paths
 
@@ -150,11 +150,7 @@ def _at_visits(readings: Readings | None, owner: np.ndarray, rows: Rows) -> tupl
     if readings is None:
         return owner[:0], owner[:0], owner[:0]
     visits = readings.visits
-    begin, end = (np.searchsorted(visits.subject, owner, side) for side in ("left", "right"))
-    path, visit = (
-        np.repeat(np.arange(len(owner)), end - begin),
-        np.repeat(begin, end - begin) + ranks(end - begin),
-    )
+    visit, path = entries_of(visits.subject, owner)
     row = np.searchsorted(
         timeline_key(rows.subject, rows.stop), timeline_key(path, visits.time[visit])
     )

@@ -1,0 +1,105 @@
+"""Cut records back to what was known at some time."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pymc_recurrent.data.covariates import Covariates
+from pymc_recurrent.data.rows import NO_EVENT, Rows, changes
+from pymc_recurrent.data.sightings import Counts, Visits
+
+if TYPE_CHECKING:
+    from pymc_recurrent.data.event_data import EventData
+
+FOLLOWED = "(still followed)"
+"""The label of a visit that shows only that no timed state has been entered."""
+
+
+def snapped(data: "EventData", at: np.ndarray) -> np.ndarray:
+    """Move each subject's time onto the end of one of its rows, if they differ only by rounding."""
+    everyone = np.arange(len(at))
+    rows = (
+        data.rows.cut_at(data.seen.subject, data.seen.time)
+        if isinstance(data.seen, Visits)
+        else data.rows
+    )
+    return data.axis.snapped(rows, everyone, at)
+
+
+def _visits(visits: Visits, at: np.ndarray, alive: tuple[str, ...]) -> Visits:
+    kept, marked, mark = visits.time <= at[visits.subject], np.zeros(len(at), bool), 0
+    if visits.are_bounds:
+        # To be whole later is to be whole then.
+        whole = (visits.label == 0) | visits.timed[visits.subject]
+        marked[visits.subject[whole & ~kept]] = True
+        visits = replace(visits, timed=visits.timed & kept[visits.last])
+    elif alive and visits.exact:
+        marked, mark = ~kept[visits.last], len(visits.labels)
+        visits = replace(
+            visits, labels=(*visits.labels, FOLLOWED), sets=visits.sets | {FOLLOWED: alive}
+        )
+    marked[visits.subject[visits.time == at[visits.subject]]] = False
+    who = np.append(visits.subject[kept], np.flatnonzero(marked))
+    time, order = np.append(visits.time[kept], at[marked]), np.argsort(who, kind="stable")
+    label = np.append(visits.label[kept], np.full(marked.sum(), mark))
+    return replace(visits, subject=who[order], time=time[order], label=label[order])
+
+
+def _counts(counts: Counts, at: np.ndarray) -> Counts:
+    """Keep the intervals that are over. A subject with none keeps its first, with no length."""
+    over = counts.stop <= at[counts.subject]
+    kept, stop = over | changes(counts.subject), np.where(over, counts.stop, counts.start)
+    own = counts.subject, counts.start, stop, counts.count * over[:, None]
+    return Counts(*(x[kept] for x in own))
+
+
+def _covariates(data: "EventData", rows: Rows, at: np.ndarray) -> tuple[Rows, Covariates]:
+    """Keep the records of some `rows`, and what was measured from their ends until `at`."""
+    covariates, end, everyone = data.covariates, rows.stop[rows.last], np.arange(len(at))
+    by_visit = isinstance(data.seen, Visits) and not data.seen.are_bounds
+    if not covariates.measured and not by_visit:
+        return covariates.only_for(rows, None)
+    later = covariates.continued(data.rows, np.full(len(at), np.inf)).cut_at(everyone, end)
+    known = (later.start >= end[later.subject]) & (later.start <= at[later.subject])
+    later = later[known & (later.stop > later.start)]
+    stop = np.where(np.roll(changes(later.subject), -1), np.inf, np.roll(later.start, -1))
+    blank = np.full_like(later.event, NO_EVENT)
+    later = replace(later, stop=stop, event=blank, state=rows.state[rows.last][later.subject])
+    rows, covariates = covariates.only_for(rows, later)
+    if not by_visit:
+        # An undated value belongs to its row, and these rows were still to come.
+        source = np.append(np.arange(len(rows)), rows.last[later.subject])
+        undated = covariates.frame.iloc[source].reset_index(drop=True)
+        for name in covariates.measured:
+            undated[name] = covariates.frame[name]
+        covariates = replace(covariates, frame=undated)
+    return rows, covariates
+
+
+def known_at(data: "EventData", at: np.ndarray, alive: tuple[str, ...] = ()) -> "EventData":
+    """Cut each record at its own time, which is not before its entry.
+
+    With `alive`, a record of visits that goes on shows then that it is in one of those states.
+    """
+    at, rows, enrolment = snapped(data, at), data.rows, data.enrolment
+    seen: Any = data.seen
+    end = at
+    if isinstance(seen, Visits):
+        seen = _visits(seen, at, alive)
+        end = seen.time[seen.last]
+    elif isinstance(seen, Counts):
+        seen = _counts(seen, at)
+        end = seen.stop[np.roll(changes(seen.subject), -1)]
+    limit = end[rows.subject]
+    event = np.where(rows.stop <= limit, rows.event, NO_EVENT)
+    kept = (rows.start < limit) | changes(rows.subject) | (event != NO_EVENT)
+    was_whole = rows.stop[rows.last] <= at
+    rows = replace(rows, stop=np.minimum(rows.stop, limit), event=event)[kept]
+    rows, covariates = _covariates(data, rows, at)
+    enrolment = replace(
+        enrolment,
+        follow_up=np.minimum(enrolment.follow_up, at),
+        exploded=enrolment.exploded & was_whole,
+    )
+    return replace(data, rows=rows, covariates=covariates, enrolment=enrolment, seen=seen)

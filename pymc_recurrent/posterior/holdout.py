@@ -1,0 +1,155 @@
+"""A period of some data, on which forecasts made at its start are tested."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pymc_recurrent.data import DataError, EventData
+from pymc_recurrent.data.cells import positions
+from pymc_recurrent.data.cutting import known_at, snapped
+from pymc_recurrent.data.problems import Problems
+from pymc_recurrent.data.rows import NO_EVENT, timeline_key
+from pymc_recurrent.data.selecting import selected
+from pymc_recurrent.data.sightings import Counts, Visits, spread_out
+from pymc_recurrent.nonparametric.censoring import COMPETING, EVENT, NONE
+from pymc_recurrent.observation import observe
+from pymc_recurrent.posterior.fit import FitGivenPaths
+
+
+def _marks(data: EventData) -> np.ndarray:
+    """List what tells records apart, as a subject and a time: entries, events and visits."""
+    rows = (spread_out(data) if isinstance(data.seen, Counts) else data).rows
+    fired = rows.event != NO_EVENT
+    own = rows.subject[fired], rows.stop[fired]
+    if isinstance(visits := data.seen, Visits):
+        own = visits.subject[~visits.first], visits.time[~visits.first]
+    return timeline_key(own[0], own[1].astype(np.float32))
+
+
+def _are_the_same_subjects(a: EventData, b: EventData) -> np.ndarray:
+    """Mark the pairs of records with one id that are of one subject. Two cohorts can share ids."""
+    entries, ends = zip(
+        *((x.rows.start[x.rows.first], x.rows.stop[x.rows.last]) for x in (a, b)), strict=True
+    )
+    marks = [x[x.imag <= np.minimum(*ends)[x.real.astype(int)]] for x in map(_marks, (a, b))]
+    same = np.isclose(*entries)
+    same[np.setxor1d(*marks).real.astype(int)] = False
+    # Empty records always agree, and a few others may have been corrected since the fit.
+    telling = ~same | np.isin(np.arange(len(same)), marks[0].real)
+    return np.full(len(same), not telling.any() or same[telling].mean() >= 0.5)
+
+
+class Holdout:
+    """The subjects who are still followed at a landmark, and what then happened to them.
+
+    Attributes
+    ----------
+    fit : FitGivenPaths
+        For their records as they were known at the landmark.
+    data : EventData
+        Their whole records.
+    since : ndarray
+        The landmark on each one's clock.
+    horizon : float
+    """
+
+    def __init__(
+        self, idata: Any, data: Any, since: Any, horizon: Any, in_sample: bool, options: Any
+    ) -> None:
+        if not isinstance(data, EventData):
+            raise TypeError("data must be EventData, with the whole records of the subjects.")
+        fit = FitGivenPaths(idata, data=data, **options)
+        self._specification, self.horizon = fit.specification, data.axis.span(horizon, "horizon")
+        at, rows = snapped(data, data.axis.moment(since, len(data.subjects), "since")), data.rows
+        kept = np.flatnonzero((rows.start[rows.first] <= at) & (at < rows.stop[rows.last]))
+        if len(kept):
+            self.data, self.since = selected(data, kept), at[kept]
+            kept = kept[~observe(fit.specification, self.known_after([0])).ended]
+        if not len(kept):
+            raise DataError(
+                f"No subject is still followed at since={since}. Pass the whole records as data, "
+                "not those that the model was fitted to."
+            )
+        self.data, self.since = selected(data, kept), at[kept]
+        if fit.has_learned and not in_sample:
+            self._refuse_what_was_fitted(fit.fitted)
+        self.fit = fit.on(self.known_after([0]))
+
+    def known_after(self, waits: Any) -> EventData:
+        """Cut the records at some times after the landmark, by subject and then by time."""
+        structure, data = self._specification.structure, self.data
+        alive = () if not isinstance(data.seen, Visits) else data.seen.untimed(structure.states)
+        copies = selected(data, np.repeat(np.arange(len(self.since)), len(waits)))
+        return known_at(copies, np.add.outer(self.since, waits).ravel(), alive)
+
+    def _refuse_what_was_fitted(self, fitted: EventData) -> None:
+        found = positions(self.data.subjects, fitted.subjects)
+        shared = np.flatnonzero(found >= 0)
+        if not len(shared):
+            return
+        own, then = selected(self.data, shared), selected(fitted, found[shared])
+        end, since, problems = (
+            then.rows.stop[then.rows.last],
+            self.since[shared],
+            Problems(own.subjects),
+        )
+        problems.add(
+            "period seen by the fit",
+            (end > since) & ~own.axis.same_time(end, since) & _are_the_same_subjects(own, then),
+            None,
+            lambda i: (
+                f"was fitted until time {end[i]}, so the fit has seen what came after {since[i]}"
+            ),
+            "Fit the model to data.until(since), or to other subjects. To score that period "
+            "anyway, which flatters the model, pass in_sample=True.",
+        )
+        problems.raise_if_any()
+
+    @property
+    def shows_events(self) -> bool:
+        """Whether the data say who had each event within the horizon."""
+        if not isinstance(counts := self.data.seen, Counts):
+            return self.data.seen is None
+        edges = (snapped(self.data, self.since + x)[counts.subject] for x in (0, self.horizon))
+        return not any(((counts.start < x) & (x < counts.stop)).any() for x in edges)
+
+    @cached_property
+    def end(self) -> np.ndarray:
+        """The end of the horizon on each subject's clock."""
+        return snapped(self.data, self.since + self.horizon)
+
+    @cached_property
+    def events(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The subject, the process's event and the time of each event within the horizon."""
+        data = spread_out(self.data) if self.data.seen else self.data
+        rows, own = data.rows, self._specification.structure.match_events(data.events)
+        inside = (rows.stop > self.since[rows.subject]) & (rows.stop <= self.end[rows.subject])
+        rows = rows[inside & (rows.event != NO_EVENT)]
+        return rows.subject, own[rows.event], rows.stop
+
+    @cached_property
+    def ended(self) -> np.ndarray:
+        """Mark the paths that end within the horizon."""
+        return observe(self._specification, self.known_after([self.horizon])).ended
+
+    def outcomes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Give the wait for each event and its outcome, by subject and event.
+
+        A subject is censored when it first leaves risk. If it is off risk at the landmark, its
+        waits are NaN.
+        """
+        rows, n, (subject, event, time) = self.data.rows, len(self.since), self.events
+        windows = rows.windows(np.zeros(len(rows), bool))
+        row = windows.locate(np.arange(n), np.nextafter(self.since, np.inf))
+        leaves = np.where(row >= 0, windows.stop[row], np.nan)[:, None]
+        first = np.full((n, len(self._specification.structure.events)), np.inf)
+        np.minimum.at(first, (subject, event), time)
+        last = np.full((n, 1), -np.inf)
+        np.maximum.at(last[:, 0], subject, time)
+        death = np.where(self.ended[:, None] & (last > -np.inf), last, np.inf)
+        outcome = np.select([first <= leaves, death <= leaves], [EVENT, COMPETING], NONE)
+        time, end = np.minimum(np.minimum(first, death), leaves), self.end[:, None]
+        # Rounded, so that equal waits stay tied after a subtraction.
+        wait = np.round((time - self.since[:, None]) / self.horizon, 12) * self.horizon
+        return np.select([time > end, time == end], [np.inf, self.horizon], wait), outcome
