@@ -2,6 +2,7 @@
 
 import sys
 
+import fleet
 import formulas
 import gradients
 import sampling
@@ -19,6 +20,7 @@ BENCHMARKS = [
     visits.panel_growth,
     visits.cav_with_frailty,
     simulation.events_a_second,
+    fleet.quarter,
     sampling.frailty,
     sampling.cgd_from_import,
     scaling.growth,

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import arviz as az
+import pandas as pd
 import pymc as pm
 
 import pymc_recurrent as pr
@@ -63,6 +64,28 @@ with pm.Model():
     process = pr.MultiState.from_moves(moves, pr.Exponential(), {"1_2": "donor_age"})
     pr.RecurrentPath("hearts", process, observed=hearts)
     plots["prevalence"] = pr.plot_prevalence(pm.sample(random_seed=1))
+
+installed = pd.date_range("2022-01-01", periods=60, freq="10D")
+units = pd.DataFrame({"id": range(60), "start": installed, "stop": "2025-01-01", "event": None})
+services = units.merge(pd.DataFrame({"day": [150, 380, 500]}), how="cross")
+services["time"], services["action"] = (
+    services["start"] + pd.to_timedelta(services["day"], "D"),
+    "service",
+)
+fleet = pr.EventData.from_intervals(units, unit="days").with_actions(services)
+fleet = pr.simulate(pr.CalendarTime(pr.Weibull(2, 300), age_kept={"service": 0.3}), fleet, 1)
+plots["fleet"] = pr.plot_events(fleet, calendar=True, max_subjects=25)
+with pm.Model():
+    process = pr.CalendarTime(pr.Weibull(), age_kept={"service": None})
+    pr.RecurrentPath("failures", process, observed=fleet)
+    idata = pm.sample(random_seed=1)
+    plots["log_log"] = pr.plot_mean_cumulative(idata, log_log=True)
+    plots["fleet_forecast"] = pr.plot_forecast(
+        idata,
+        between=("2025-01-01", "2025-04-01"),
+        actions={"service": 180},
+        per_event={"event": 900, "service": 400},
+    )
 
 for name, plot in plots.items():
     plot.savefig(FOLDER / f"{name}.png", dpi=90)

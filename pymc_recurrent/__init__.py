@@ -55,6 +55,7 @@ from pymc_recurrent.plots import (
 from pymc_recurrent.posterior import (
     compare_scores,
     contrast,
+    cumulative_cost,
     cumulative_incidence,
     event_rate,
     forecast,
@@ -123,6 +124,7 @@ __all__ = [
     "contrast",
     "count",
     "counts",
+    "cumulative_cost",
     "cumulative_incidence",
     "event_rate",
     "flat_weights",

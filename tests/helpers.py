@@ -57,6 +57,11 @@ def visits(*rows, columns=("id", "time", "state"), **options):
     return pr.EventData.from_visits(pd.DataFrame(list(rows), columns=columns), **options)
 
 
+def actions(*rows):
+    """Make one subject's log of (time, action)."""
+    return pd.DataFrame(list(rows), columns=["time", "action"])
+
+
 def windows(n, end, **covariates):
     frame = pd.DataFrame({"id": range(n), "start": 0.0, "stop": end, "event": None, **covariates})
     return pr.EventData.from_intervals(frame)

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytensor.tensor as pt
+import slow_evaluator
 from slow_evaluator import BREAKS, GROUPS, HAZARDS, KNOTS, SlowClock, Walk, zero
 
 import pymc_recurrent as pr
@@ -14,6 +15,7 @@ import pymc_recurrent as pr
 SIZE = 3
 """How many learned numbers a process has. They nudge its parameters, and are truly 0."""
 SCALES = ["enabled", "gap", "calendar", "accumulated", "kijima1", "kijima2"]
+ACTIONS = ["overhaul", "service"]
 
 
 def _effect(rng, events, theta, fixed=False, with_time=False):
@@ -100,6 +102,7 @@ class RandomProcess:
     theta: SimpleNamespace
     population: str = "entry"
     initial: str | None = "s"
+    has_actions: bool = False
 
     @classmethod
     def draw(cls, seed):
@@ -156,6 +159,29 @@ class RandomProcess:
             frailty = str(rng.choice(["Gamma", "LogNormal"])), rng.uniform(0.2, 0.6), power
         return cls(clocks, frailty, rules, theta)
 
+    def with_actions(self, seed):
+        """Let actions and events remove age, enter the hazards by name, and drive any rules."""
+        rng, self.has_actions = np.random.default_rng([seed, 1]), True
+        events = sorted({clock.event for clock in self.clocks})
+        for clock in self.clocks:
+            share, name = _effect(rng, events, self.theta, fixed=True), rng.choice(ACTIONS + events)
+            if clock.family != "Excitation":
+                clock.age_kept = {
+                    "overhaul": slow_evaluator.zero,
+                    "service": lambda t, m, f=share: 0.5 * m.exp(f(t, m) + 0.2 * t.col("x")),
+                }
+                if clock.time_scale in ("calendar", "kijima1", "kijima2"):
+                    clock.age_kept[str(rng.choice(events))] = lambda t, m: 0.8
+            clock.log_hr = lambda t, m, f=clock.log_hr, name=str(name): (
+                f(t, m)
+                + 0.1 * (m.tanh(t.count(name)) - t.last_time(name) / 5 + t.last_gap(name) / 3)
+            )
+        for action in ACTIONS if self.rules else ():
+            choices = [None, {}, {"age": 0.5, "delay": 0.2}]
+            own = [(e, choices[rng.integers(3)]) for e in events if rng.random() < 0.5]
+            self.rules.script[action] = own
+        return self
+
     def walk(self, origin=0.0, prior=None):
         return Walk(self.clocks, "s", origin, prior, copy.deepcopy(self.rules))
 
@@ -187,9 +213,9 @@ class RandomProcess:
         if scale.startswith("kijima"):
             scale = pr.VirtualAge(clock.q(pr, pt), int(scale[-1]), at_entry)
         effects = clock.log_hr(pr, pt), clock.log_time_ratio(pr, pt)
-        return pr.Clock(
-            clock.event, hazard, clock.source or None, clock.target, scale, *effects, clock.delay
-        )
+        kept = {name: share(pr, pt) for name, share in clock.age_kept.items()}
+        states = clock.source or None, clock.target
+        return pr.Clock(clock.event, hazard, *states, scale, *effects, clock.delay, age_kept=kept)
 
     def frame(self, seed, subjects=6, whole=False):
         """Make arbitrary possible paths, with late entry, time off risk and changing covariates.
@@ -201,6 +227,9 @@ class RandomProcess:
             time = 0.0 if whole else rng.choice([0, rng.uniform(0.5, 2)])
             fixed = {"id": subject, "z": rng.normal(), "group": GROUPS[subject % 3]}
             fixed |= {"origin": time * rng.integers(2), "prior": 0 if whole else rng.integers(2)}
+            if self.has_actions:
+                due = np.sort(fixed["origin"] + rng.uniform(0, 7, rng.integers(12)))
+                fixed |= {"prior": 0, "plan": [(t, str(rng.choice(ACTIONS))) for t in due]}
             walk, x = self.walk(fixed["origin"]), rng.normal()
             for _ in range(rng.integers(1, 8)):
                 x = x if whole else rng.choice([x, rng.normal()])
@@ -210,6 +239,10 @@ class RandomProcess:
                     "x": x,
                     "event": None,
                 }
+                # Some events are tied with an action.
+                due = [t for t, _ in row.get("plan", ()) if time < t < row["stop"]]
+                row["stop"] = due[-1] if due and rng.random() < 0.3 else row["stop"]
+                list(walk.pieces(row))
                 walk.advance(row["stop"])
                 possible = [
                     c.event for c, t in walk.live() if walk.hazard(c, t, row, row["stop"]) > 0
@@ -228,4 +261,9 @@ def read(frame):
     """A subject's clocks have run since time 0, or start afresh when it enters."""
     frame = frame.assign(origin=np.where(frame["origin"] > 0, "start", "0"))
     frame["group"] = pd.Categorical(frame["group"], GROUPS)
-    return pr.EventData.from_intervals(frame, last_event="origin", prior_events={"p": "prior"})
+    plans = frame.pop("plan").groupby(frame["id"]).first() if "plan" in frame else None
+    data = pr.EventData.from_intervals(frame, last_event="origin", prior_events={"p": "prior"})
+    if plans is None:
+        return data
+    log = [(subject, *action) for subject, own in plans.items() for action in own]
+    return data.with_actions(pd.DataFrame(log, columns=["id", "time", "action"]))

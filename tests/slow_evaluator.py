@@ -73,6 +73,7 @@ class SlowClock:
     by: str | None = None
     uses_time: bool = False
     at_entry: Callable | None = None
+    age_kept: dict = field(default_factory=dict)
 
 
 @dataclass
@@ -83,6 +84,7 @@ class Timer:
     elapsed: float = 0.0
     dead: float = 0.0
     head_start: float = 0.0
+    removed: float = 0.0
     virtual: float = 0.0
     renewed: bool = False
     level: float = 0.0
@@ -106,13 +108,19 @@ class Moment:
 
     def count(self, event=None):
         event = event or self._clock.event
-        return self._walk.prior.get(event, 0) + sum(e == event for _, e in self._walk.events)
+        return self._walk.prior.get(event, 0) + len(self._times(event)) - 1
 
-    def last_time(self):
-        return self._walk.events[-1][0] if self._walk.events else self._walk.origin
+    def _times(self, name):
+        walk = self._walk
+        if name is None:
+            return [walk.origin] + [time for time, _ in walk.events]
+        return [walk.origin] + [time for time, own in walk.events + walk.done if own == name]
 
-    def last_gap(self):
-        times = [self._walk.origin] + [time for time, _ in self._walk.events]
+    def last_time(self, name=None):
+        return self._times(name)[-1]
+
+    def last_gap(self, name=None):
+        times = self._times(name)
         return times[-1] - times[-2] if len(times) > 1 else 0.0
 
     def time(self):
@@ -125,7 +133,7 @@ class Walk:
     def __init__(self, clocks, state, origin=0.0, prior=None, rules=None):
         self.clocks, self.state, self.rules = clocks, state, rules
         self.origin, self.time, self.prior, self.events = origin, origin, prior or {}, []
-        self.entered = origin
+        self.entered, self.done = origin, []
         self.timers = [Timer(not rules and state in c.source, dead=c.delay) for c in clocks]
         if rules:
             rules.start(self)
@@ -149,7 +157,7 @@ class Walk:
     def enable(self, name, age=None, delay=0, **values):
         timer = self._timer(name)
         timer.on, timer.elapsed, timer.dead, timer.head_start = True, 0.0, delay, age or 0
-        timer.values = values
+        timer.values, timer.removed = values, 0.0
         if age is not None:
             timer.virtual, timer.renewed = 0.0, True
 
@@ -168,8 +176,37 @@ class Walk:
 
     def _age(self, clock, timer, time):
         if clock.time_scale == "calendar":
-            return time
-        return timer.elapsed + (time - self.time) - timer.dead + timer.head_start + timer.virtual
+            return time - timer.removed
+        ran = timer.elapsed + (time - self.time) - timer.dead
+        return max(ran, 0.0) + timer.head_start - timer.removed + timer.virtual
+
+    def _keep(self, name, row):
+        for clock, timer in zip(self.clocks, self.timers, strict=True):
+            if name in clock.age_kept:
+                share = clock.age_kept[name](Moment(self, clock, row, self.time), np)
+                timer.removed += (1 - share) * (self._age(clock, timer, self.time) - timer.virtual)
+                timer.virtual *= share
+
+    def act(self, name, row):
+        self._keep(name, row)
+        self.done.append((self.time, name))
+        if self.rules:
+            self.rules.step(self, name)
+
+    def pieces(self, row):
+        """Take the actions in ``row["plan"]`` as they fall due, and stop at each piece of a row."""
+        start = row["start"]
+        for time, name in row.get("plan", ())[len(self.done) :]:
+            if time >= row["stop"]:
+                break
+            if time > start:
+                self.advance(start)
+                yield row | {"start": start, "stop": time}
+                start = time
+            self.advance(time)
+            self.act(name, row)
+        self.advance(start)
+        yield row | {"start": start}
 
     def hazard(self, clock, timer, row, time, age=None):
         t = Moment(self, clock, row | timer.values, time)
@@ -215,9 +252,10 @@ class Walk:
         for clock, timer in self.live():
             if clock.event == event and clock.time_scale in ("kijima1", "kijima2"):
                 q = clock.q(Moment(self, clock, row | timer.values, self.time), np)
-                used = timer.elapsed - timer.dead + timer.head_start
+                used = timer.elapsed - timer.dead + timer.head_start - timer.removed
                 kept = timer.virtual * (q if clock.time_scale == "kijima2" else 1)
                 timer.virtual = kept + q * used
+        self._keep(event, row)
         self.events.append((self.time, event))
         if self.rules:
             self.disable(event)
@@ -229,6 +267,7 @@ class Walk:
             forgets = not timer.on and clock.time_scale in ("enabled", "calendar")
             if has_fired or forgets or clock.time_scale == "gap":
                 timer.elapsed = 0.0
+                timer.removed *= clock.time_scale == "calendar"
             timer.on = self.state in clock.source
 
 
@@ -236,9 +275,9 @@ def score(walk, rows):
     """Give the summed log intensity at a subject's events, and its integrated hazards by event."""
     log_intensity, exposure = 0.0, dict.fromkeys((clock.event for clock in walk.clocks), 0.0)
     for row in rows:
-        walk.advance(row["start"])
-        for clock, timer in zip(walk.clocks, walk.timers, strict=True):
-            exposure[clock.event] += walk.integral(clock, timer, row)
+        for piece in walk.pieces(row):
+            for clock, timer in zip(walk.clocks, walk.timers, strict=True):
+                exposure[clock.event] += walk.integral(clock, timer, piece)
         walk.advance(row["stop"])
         if row["event"]:
             own = [pair for pair in walk.live() if pair[0].event == row["event"]]

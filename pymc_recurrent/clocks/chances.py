@@ -40,7 +40,8 @@ class Chances(Parameterised):
     @classmethod
     def of_misreading(cls, misclassified: Mapping[Any, Any]) -> Self:
         """Read ``{true state: {seen state: chance}}``."""
-        if not all(isinstance(row, Mapping) for row in misclassified.values()):
+        rows = misclassified.values() if isinstance(misclassified, Mapping) else [None]
+        if not all(isinstance(row, Mapping) for row in rows):
             raise TypeError('Write misclassified as {"true state": {"seen state": chance}}.')
         cells = {(true, seen): x for true, row in misclassified.items() for seen, x in row.items()}
         result = cls("misclassified", cells)

@@ -1,13 +1,14 @@
 """A clock: one way in which an event can happen."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from pytensor.graph import Variable
 from pytensor.tensor import TensorVariable
 
+from pymc_recurrent.clocks.age_kept import AgeKept
 from pymc_recurrent.data.names import as_names
 from pymc_recurrent.data.problems import suggestion
 from pymc_recurrent.graph.expressions import (
@@ -18,15 +19,16 @@ from pymc_recurrent.graph.expressions import (
     is_zero,
 )
 from pymc_recurrent.graph.formulas import formula
-from pymc_recurrent.graph.terms import TIME, Term, terms_in
+from pymc_recurrent.graph.terms import TIME, Term, term_of, terms_in
 from pymc_recurrent.hazards import Hazard, as_hazard
 from pymc_recurrent.hazards.base import Stretched
-from pymc_recurrent.memory import Memory
+from pymc_recurrent.memory import MEMORY, Memory
 
 TIME_SCALES = ("enabled", "gap", "calendar", "accumulated")
 EFFECTS = ("log_hr", "log_time_ratio")
 
 type Effect = Expression | str
+type Shares = Mapping[str, Expression | None] | None
 
 
 class Coefficient(NamedTuple):
@@ -95,6 +97,10 @@ class Clock(Parameterised):
         calendar time.
     hidden : bool
         Its event is never recorded, as a customer's leaving is not. It needs a `target`.
+    age_kept : dict, optional
+        From an action or an event to the share of the age that it leaves, virtual age included:
+        0 is as good as new, and 1 changes nothing. A share may depend on covariates. None is
+        learned, between 0 and 1.
 
     Examples
     --------
@@ -113,6 +119,7 @@ class Clock(Parameterised):
         log_time_ratio: Effect = 0,
         delay: float = 0,
         hidden: bool = False,
+        age_kept: Shares = None,
     ) -> None:
         if isinstance(event, Hazard):
             raise TypeError(
@@ -130,7 +137,7 @@ class Clock(Parameterised):
         self.event, self.time_scale, self.delay = str(event).strip(), time_scale, float(delay)
         self.source = None if source is None else as_names(source)
         self.target = None if target is None else str(target).strip()
-        self.hidden = bool(hidden)
+        self.hidden, self.age_kept = bool(hidden), AgeKept(age_kept)
         if self.hidden and target is None:
             raise ValueError(
                 f"The hidden clock {event!r} needs a target, or nothing would show it."
@@ -148,6 +155,7 @@ class Clock(Parameterised):
             **{name: not is_zero(self[name]) and describe(self[name]) for name in EFFECTS},
             "delay": self.delay and f"{self.delay:g}",
             "hidden": self.hidden,
+            "age_kept": self.age_kept and repr(self.age_kept),
         }
         self._set_baseline(as_hazard(hazard))
 
@@ -163,6 +171,10 @@ class Clock(Parameterised):
             raise ValueError(
                 f"A clock has one memory, but this has {baseline!r} and {self.time_scale!r}."
             )
+        self.age_kept.check()
+        memory = self.memory if self.age_kept else None
+        if memory and (self.keeps_time or term_of(memory.reading) != MEMORY):
+            raise ValueError(f"{memory!r} has no age of which age_kept could keep a share.")
 
     def with_baseline(self, baseline: Hazard) -> Self:
         """Copy it with another hazard, to which its own effects apply.
@@ -175,11 +187,13 @@ class Clock(Parameterised):
 
     @property
     def terms(self) -> list[Term]:
-        """The terms that its expressions use.
+        """The terms that it reads while it runs, and so not those of `age_kept`.
 
         :meta private:
         """
-        return terms_in(self.expressions())
+        running = copy.copy(self)
+        del running.age_kept
+        return terms_in(running.expressions())
 
     @property
     def memory(self) -> Memory | None:
@@ -199,12 +213,20 @@ class Clock(Parameterised):
         return _memory_in(self.hazard) is not None
 
     @property
-    def has_added_age(self) -> bool:
+    def memory_adds_age(self) -> bool:
         """The memory's reading is added to its age.
 
         :meta private:
         """
         return self.memory is self.time_scale
+
+    @property
+    def has_added_age(self) -> bool:
+        """Its age has a part that may be learned: a memory's reading, or what `age_kept` left.
+
+        :meta private:
+        """
+        return self.memory_adds_age or bool(self.age_kept)
 
     @property
     def keeps_time(self) -> bool:

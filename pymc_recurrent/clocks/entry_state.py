@@ -15,6 +15,8 @@ class Entry(NamedTuple):
         The time of the latest event, or of the clocks' start.
     counts : ndarray of int
         By event. They include any index event.
+    latest : ndarray of float
+        By event and action: the value of its `last_time`, before any action in the log.
     index_event : ndarray of int
         The event at entry, or -1.
     has_past : ndarray of bool
@@ -30,6 +32,7 @@ class Entry(NamedTuple):
     state: np.ndarray
     origin: np.ndarray
     counts: np.ndarray
+    latest: np.ndarray
     index_event: np.ndarray
     has_past: np.ndarray
     from_zero: np.ndarray

@@ -49,7 +49,7 @@ class Rules:
         raise NotImplementedError(f"{type(self).__name__} must define start(self, run).")
 
     def step(self, run: "Run", event: Any) -> None:
-        """React to `event`, whose clock has just fired and stopped."""
+        """React to an `event` whose clock has just fired and stopped, or to an action."""
         raise NotImplementedError(f"{type(self).__name__} must define step(self, run, event).")
 
 
@@ -160,6 +160,10 @@ class Run:
         self.time = time
         self.disable(self._names[timer])
         self._call("step", self._names[timer])
+
+    def _act(self, action: str, time: float) -> None:
+        self.time = time
+        self._call("step", action)
 
     def _state_code(self) -> int:
         return self._rules.states.index(self.state) if self._rules.states else 0

@@ -7,11 +7,19 @@ import numba
 import numpy as np
 from scipy.sparse.csgraph import shortest_path
 
-from pymc_recurrent.clocks.course import Periods, Walk
+from pymc_recurrent.clocks.course import REDUCTION, Periods, Walk
 from pymc_recurrent.clocks.entry_state import Entry
 from pymc_recurrent.clocks.past import Moves, Past, past_of
+from pymc_recurrent.clocks.reductions import reduce_ages
 from pymc_recurrent.clocks.structure import Structure
-from pymc_recurrent.clocks.time_scales import CALENDAR, first_ready, is_ready, next_ready
+from pymc_recurrent.clocks.time_scales import (
+    CALENDAR,
+    ENABLED,
+    first_ready,
+    is_ready,
+    next_ready,
+    restarts,
+)
 from pymc_recurrent.data import DataError, EventData
 from pymc_recurrent.data.moves import LOST, walk_states
 from pymc_recurrent.data.problems import Problems, listing
@@ -112,6 +120,15 @@ class StateGraph(Structure):
         moves = Moves(source, event, target, (target == state) & ((event == latest) | (latest < 0)))
         return past_of(moves, state, self.runs, self.event, self.scale)
 
+    def always_restarts(self, timer: int, event: int) -> bool:
+        source, scale = np.flatnonzero(self.target[:, event] >= 0), self.scale[timer]
+        before, after = self.runs[source, timer], self.runs[self.target[source, event], timer]
+        return all(
+            restarts(scale, on, on and event == self.event[timer])
+            or (scale == ENABLED and not on_after)
+            for on, on_after in zip(before, after, strict=True)
+        )
+
     def step_cost(self, by_timer: np.ndarray) -> float:
         return (self.runs @ by_timer).max()
 
@@ -201,17 +218,27 @@ class StateGraph(Structure):
         self._note_wrong_states(data, event, walk, problems)
         found, can_fire, new_subject = [], np.zeros(len(rows), bool), changes(rows.subject)
         settings = zip(self.event.tolist(), self.scale, self.delay, strict=True)
+        reductions = np.zeros(0, REDUCTION)
+        happenings = self.happenings_in(data, event) if self.reduces.any() else None
         for timer, (own, scale, delay) in enumerate(settings):
             on, since = np.append(self.runs[:, timer], False)[walk.state], entry.since(timer)
             ready = _ready_times(rows.offsets, rows.stop, event, on, since, own, scale, delay)
             fired = on & (event == own)
             can_fire |= fired & is_ready(rows.stop, ready) if delay else fired
             begins = new_subject | changes(on) | changes(ready) | np.roll(fired, 1)
+            zero, reduced = np.zeros(len(rows)) if scale == CALENDAR else ready, None
+            if happenings and (reduces := self.reduces[timer]).any():
+                new, zero = np.zeros(reduces[happenings.name].sum(), REDUCTION), zero.copy()
+                common = rows.offsets, happenings, reduces, len(self.events), own, scale
+                reduced, new["timer"] = reduce_ages(*common, on, since, zero, new), timer
+                reduced[reduced >= 0] += len(reductions)
+                begins, reductions = begins | changes(reduced), np.append(reductions, new)
             first, last = np.flatnonzero(on & begins), np.flatnonzero(on & np.roll(begins, -1))
-            ready = ready[first]
-            zero = np.zeros(len(first)) if scale == CALENDAR else ready
-            found.append((np.full(len(first), timer, np.int32), first, last, zero, ready))
-        periods = Periods._make([*map(np.concatenate, zip(*found, strict=True)), (), ()])
+            reduced = np.full(len(first), -1, np.int32) if reduced is None else reduced[first]
+            timers = np.full(len(first), timer, np.int32)
+            found.append((timers, first, last, zero[first], ready[first], reduced))
+        columns = map(np.concatenate, zip(*found, strict=True))
+        periods = Periods._make([*columns, reductions, (), ()])
         possible = (
             (event != NO_EVENT) & (walk.state != LOST) & (self.target[walk.state, event] >= 0)
         )

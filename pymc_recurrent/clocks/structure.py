@@ -10,15 +10,17 @@ import numpy as np
 
 from pymc_recurrent.clocks.chances import Chances
 from pymc_recurrent.clocks.clock import Clock
-from pymc_recurrent.clocks.course import Periods, Walk
+from pymc_recurrent.clocks.course import Happenings, Periods, Walk
 from pymc_recurrent.clocks.entry_state import Entry
 from pymc_recurrent.clocks.past import Past
 from pymc_recurrent.clocks.time_scales import is_ready, scale_of
-from pymc_recurrent.data import EventData
+from pymc_recurrent.data import DataError, EventData
+from pymc_recurrent.data.actions import Actions
 from pymc_recurrent.data.names import find
 from pymc_recurrent.data.problems import Problems, listing, suggestion
 from pymc_recurrent.data.rows import NO_EVENT
 from pymc_recurrent.data.table import UNNAMED_EVENT
+from pymc_recurrent.graph.terms import HISTORY_KINDS, Term
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -31,6 +33,8 @@ class Structure(ABC):
     ----------
     events, states : tuple of str
         A process with no named states has one state, which is not listed.
+    actions : tuple of str
+        Those that the clocks name or the data have.
     clocks : tuple of Clock
     clock, event : ndarray of int
         For each timer.
@@ -47,6 +51,7 @@ class Structure(ABC):
     clocks: tuple[Clock, ...]
     clock: np.ndarray
     event: np.ndarray
+    actions: tuple[str, ...] = ()
     takes_any_name: bool = False
     true_ages: bool = False
     chances: dict[str, Chances] = field(default_factory=dict)
@@ -55,6 +60,73 @@ class Structure(ABC):
     """It can give each timer its own values of `col` and `index`."""
     reads_origin: ClassVar[bool] = False
     """It needs each subject's ``last_event``, whatever the clocks are."""
+    sees_actions: ClassVar[bool] = False
+    """It is told of every action, whatever the clocks name."""
+
+    @property
+    def happenings(self) -> tuple[str, ...]:
+        """The names of the events, and then of the actions."""
+        return self.events + self.actions
+
+    def named(self, name: str) -> int:
+        """Find an event or an action among the `happenings`."""
+        return int(find([name], self.happenings)[0])
+
+    def is_planned(self, term: Term) -> bool:
+        """Tell whether a term depends only on actions."""
+        return term.kind in HISTORY_KINDS and self.named(term.label or "") >= len(self.events)
+
+    @property
+    def mentioned(self) -> list[str]:
+        """The events and actions that the clocks' terms and shares name."""
+        terms = (x for clock in self.clocks for x in clock.terms if x.kind in HISTORY_KINDS)
+        shares = (name for clock in self.clocks for name in clock.age_kept.parameters)
+        return list(dict.fromkeys([*shares, *(x.label for x in terms if x.label is not None)]))
+
+    @cached_property
+    def actions_read(self) -> tuple[str, ...]:
+        """The actions that can change a hazard."""
+        read = find(self.actions, self.mentioned if self.actions else ()) >= 0
+        return tuple(
+            x for x, own in zip(self.actions, read, strict=True) if own or self.sees_actions
+        )
+
+    @cached_property
+    def reduces(self) -> np.ndarray:
+        """Mark, by timer, the `happenings` at which it keeps a share of its age."""
+        names = (clock.age_kept.parameters for clock in self.clocks)
+        return self.by_timer(find(self.happenings, own) >= 0 for own in names)
+
+    def actions_in(self, data: EventData) -> Happenings:
+        """Place the actions that bear on some rows, and refuse data that lack their log."""
+        rows, log = data.rows, data.actions or Actions.none()
+        if data.actions is None and self.actions_read and (rows.stop > rows.start).any():
+            raise DataError(
+                f"The process refers to {listing(self.actions_read)}, which no clock produces, and "
+                "the data have no log of actions. Attach one with data.with_actions(table), which "
+                f"may be empty. The events are {listing(self.events)}."
+            )
+        name = find(log.names, self.actions)[log.kind]
+        if self.actions_read and (name < 0).any():
+            unknown = log.names[log.kind[name.argmin()]]
+            raise DataError(
+                f"The data have the action {unknown!r}, which the model was not built with. "
+                + suggestion(unknown, self.actions)
+            )
+        is_read = np.append(find(self.actions, self.actions_read) >= 0, False)[name]
+        log, name = log[is_read | log.is_new], name[is_read | log.is_new]
+        row = log.rows_after(rows) if len(name) else name.astype(np.int64)
+        own = row, log.time, name.astype(np.int64) + len(self.events), log.is_new
+        return Happenings(*(x[row >= 0] for x in own))
+
+    def happenings_in(self, data: EventData, event: np.ndarray) -> Happenings:
+        """List the events and the actions that some row follows."""
+        rows = data.rows
+        row = np.setdiff1d(np.flatnonzero(event != NO_EVENT), rows.last, assume_unique=True)
+        events = row + 1, rows.stop[row], event[row], np.zeros(len(row), bool)
+        both = Happenings(*map(np.append, events, self.actions_in(data)))
+        order = np.argsort(both.row, kind="stable")
+        return Happenings(*(x[order] for x in both))
 
     @property
     def n_states(self) -> int:
@@ -124,7 +196,7 @@ class Structure(ABC):
         return events
 
     def event_named(self, name: str) -> int:
-        """Find the event that `count` or a memory names."""
+        """Find the event that a memory names."""
         (event,) = find([name], self.events)
         if event < 0:
             raise ValueError(
@@ -185,6 +257,10 @@ class Structure(ABC):
     @abstractmethod
     def past(self, state: int, allowed: np.ndarray, latest: int) -> Past:
         """Trace the way to a state by the `allowed` events, ending in `latest` unless it is -1."""
+
+    @abstractmethod
+    def always_restarts(self, timer: int, event: int) -> bool:
+        """Tell whether a timer's own age is certain to be 0 after an event."""
 
     @abstractmethod
     def step_cost(self, by_timer: np.ndarray) -> float:

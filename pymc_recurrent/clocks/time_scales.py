@@ -41,6 +41,24 @@ def next_ready(
     return now + (ready - before if scale == ACCUMULATED else delay)
 
 
+@numba.njit(cache=True, inline="always")
+def restarts(scale: int, was_on: bool, fired: bool) -> bool:
+    """Tell whether an event makes the age 0."""
+    return scale != CALENDAR and (fired or scale == GAP or (scale == ENABLED and not was_on))
+
+
+@numba.njit(cache=True, inline="always")
+def carried_zero(scale: int, was_on: bool, zero: float, before: float, now: float) -> float:
+    """Update the time at which the age is 0, for an event that does not restart the clock."""
+    return now + (zero - before) if scale == ACCUMULATED and not was_on else zero
+
+
+@numba.njit(cache=True, inline="always")
+def ageing_until(scale: int, on: bool, zero: float, before: float, now: float) -> float:
+    """Give the time that is the clock's age after `zero`. A paused clock stopped at `before`."""
+    return max(before if scale == ACCUMULATED and not on else now, zero)
+
+
 def is_ready(time: Any, ready: Any) -> np.ndarray:
     """Tell whether a dead time is over, up to rounding."""
     return (time >= ready) | same_time(ready, time)

@@ -1,11 +1,13 @@
 """Cut records back to what was known at some time."""
 
+import warnings
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pymc_recurrent.data.covariates import Covariates
+from pymc_recurrent.data.names import find
 from pymc_recurrent.data.rows import NO_EVENT, Rows, changes
 from pymc_recurrent.data.sightings import Counts, Visits
 
@@ -14,6 +16,8 @@ if TYPE_CHECKING:
 
 FOLLOWED = "(still followed)"
 """The label of a visit that shows only that no timed state has been entered."""
+MANY_DEATHS, LOST_SHARE = 10, 0.05
+"""With that many deaths, to lose this share of the survivors' time biases a fit."""
 
 
 def snapped(data: "EventData", at: np.ndarray) -> np.ndarray:
@@ -102,4 +106,34 @@ def known_at(data: "EventData", at: np.ndarray, alive: tuple[str, ...] = ()) -> 
         follow_up=np.minimum(enrolment.follow_up, at),
         exploded=enrolment.exploded & was_whole,
     )
-    return replace(data, rows=rows, covariates=covariates, enrolment=enrolment, seen=seen)
+    actions = None if data.actions is None else data.actions.until(at)
+    return replace(
+        data, rows=rows, covariates=covariates, enrolment=enrolment, seen=seen, actions=actions
+    )
+
+
+def until(data: "EventData", at: np.ndarray, alive: bool | None) -> "EventData":
+    """Cut each record at its own time, as `EventData.until` describes."""
+    visits = data.seen
+    if not (isinstance(visits, Visits) and visits.exact and not visits.are_bounds):
+        return known_at(data, at)
+    if alive:
+        named = [x for x in visits.labels if find([x], visits.sets)[0] < 0]
+        states = dict.fromkeys([*named, *(x for own in visits.sets.values() for x in own)])
+        return known_at(data, at, visits.untimed(tuple(states)))
+    result = known_at(data, at)
+    rows, is_exact = result.rows, (find(visits.labels, visits.exact) >= 0)[visits.label]
+    lost = (np.minimum(at, visits.time[visits.last]) - rows.stop[rows.last]).sum()
+    deaths = (is_exact & (visits.time <= at[visits.subject])).sum()
+    if (
+        alive is None
+        and deaths >= MANY_DEATHS
+        and lost > LOST_SHARE * (rows.stop - rows.start).sum()
+    ):
+        warnings.warn(
+            "The cut keeps the deaths since each subject's last visit, but not the time that the "
+            "others survived, so a fit would overstate the death rates. Pass alive=True to keep "
+            "that too, or alive=False for the table as it stood.",
+            stacklevel=3,
+        )
+    return result

@@ -16,6 +16,7 @@ from pymc_recurrent.data import (
     summaries,
     visit_tables,
 )
+from pymc_recurrent.data.actions import Actions, read_actions, refuse_repeats
 from pymc_recurrent.data.covariates import Covariates
 from pymc_recurrent.data.enrolment import Enrolment
 from pymc_recurrent.data.html import html_table
@@ -89,6 +90,7 @@ class EventData:
     enrolment: Enrolment
     axis: TimeAxis
     seen: Visits | Counts | None = None
+    actions: Actions | None = None
 
     def __post_init__(self) -> None:
         for array in (self.subjects, *(getattr(self.rows, f.name) for f in fields(self.rows))):
@@ -431,7 +433,7 @@ class EventData:
         columns = subject, lower, upper
         return cls(**visit_tables.read_bounds(df, columns, start, subjects, options))
 
-    def until(self, time: Any) -> "EventData":
+    def until(self, time: Any, *, alive: bool | None = None) -> "EventData":
         """Give the data as they were known at a time, without those who had not yet entered.
 
         What happened or was measured at that very time is kept. Nothing later is, not even a
@@ -442,6 +444,10 @@ class EventData:
         ----------
         time : float or date
             A number is on each subject's own clock. A date is for data that were read from dates.
+        alive : bool, optional
+            For visits with exact deaths: record that those with a later row were alive at the cut.
+            Pass True for data to be fitted. Otherwise they show who died since the last visit and
+            not who survived, and a warning says so if that is much of the time at risk.
 
         Examples
         --------
@@ -454,7 +460,7 @@ class EventData:
         entered = np.flatnonzero(entry < at if is_date else entry <= at)
         if not len(entered):
             raise DataError(f"No subject had entered by {time}.")
-        return cutting.known_at(selecting.selected(self, entered), at[entered])
+        return cutting.until(selecting.selected(self, entered), at[entered], alive)
 
     def subset(self, ids: Any) -> "EventData":
         """Keep some subjects.
@@ -504,7 +510,17 @@ class EventData:
             enrolment=self.enrolment.take(kept),
             axis=self.axis.of_subjects(kept),
             seen=None,
+            actions=None if self.actions is None else self.actions.of_subjects(kept),
         )
+
+    def split_at_actions(self) -> Self:
+        """Split the rows, so that no action falls inside one.
+
+        :meta private:
+        """
+        if self.actions is None:
+            return self
+        return replace(self, rows=self.rows.cut_at(self.actions.subject, self.actions.time))
 
     def extended(self, ends: np.ndarray) -> Self:
         """Add rows with no events, to take each record on to its end.
@@ -513,7 +529,7 @@ class EventData:
         """
         rows = self.covariates.continued(self.rows, ends)
         kept = (rows.stop > rows.start) | changes(rows.subject) | (rows.event != NO_EVENT)
-        return replace(self, rows=rows[kept])
+        return replace(self, rows=rows[kept]).split_at_actions()
 
     def with_measurements(
         self,
@@ -551,6 +567,44 @@ class EventData:
             df, (subject, time), planned, self.subjects, self.rows, self.covariates, self.axis
         )
         return replace(self, rows=rows, covariates=covariates)
+
+    def with_actions(
+        self,
+        df: Any,
+        subject: str | None = "id",
+        time: str = "time",
+        action: str = "action",
+        *,
+        planned: bool = False,
+    ) -> Self:
+        """Add a log of what was done to the subjects, such as services or doses.
+
+        An action is not random, and is not scored. It comes after any event at the same time, and
+        actions at one time come in the order of their names. The log must be whole from time 0,
+        even for a subject who enters late. The actions of several calls all hold.
+
+        Parameters
+        ----------
+        df : DataFrame
+            One row per action. Other columns are not read. If it is empty, nothing was done.
+        subject, time, action : str
+            Column names.
+        planned : bool
+            The log also has what would have been done to those whose paths ended, had they gone
+            on. Simulating such subjects afresh, as a predictive check does, needs that.
+
+        Examples
+        --------
+        >>> services = pd.DataFrame({"time": [180], "action": "service"})
+        >>> data = pr.EventData.from_times([100, 250], end=300).with_actions(services)
+        >>> process = pr.CalendarTime(pr.Weibull(2, 100), age_kept={"service": 0.25})
+        >>> pr.path_loglikelihood(process, data).eval().round(6)
+        array([-13.444284])
+        """
+        new = replace(read_actions(df, (subject, time, action), self), planned=bool(planned))
+        actions = new if self.actions is None else self.actions + new
+        refuse_repeats(actions, self.subjects)
+        return replace(self, actions=actions).split_at_actions()
 
     def assign(self, **values: Any) -> Self:
         """Set covariates for a scenario, such as everyone treated.
@@ -646,8 +700,8 @@ class EventData:
         columns of those names, and one event's count is ``prior_events:<event>``. Index events and
         tied events are rows of length 0, beside a column ``index_event`` or ``ties``. So the table
         can be merged, or saved as a file, and read back. Columns that no model may read, such as
-        the costs in a log of events, are left out. Visits, counts and bounds are given as their
-        own constructors read them.
+        the costs in a log of events, are left out, as are actions. Visits, counts and bounds are
+        given as their own constructors read them.
 
         Examples
         --------
@@ -707,6 +761,7 @@ class EventData:
             "subjects": f"{len(self.subjects):,}",
             "events": ", ".join(events[:12]) + (", ..." if len(events) > 12 else "") or "none",
             "seen": self.seen.description(self.events) if self.seen else "",
+            "actions": self.actions.description() if self.actions is not None else "",
             "time at risk": f"{(rows.stop - rows.start).sum():,.6g} {self.axis.unit or ''}".strip(),
             "late entries": f"{(rows.start[rows.first] > 0).sum() or ''}",
             "states": ", ".join(self.states),

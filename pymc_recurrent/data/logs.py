@@ -164,7 +164,9 @@ def read_events(
             "row, and give that history with last_event= and prior_events=.",
         )
     check_times(table, times, time, needed=~stand_in)
-    ends = reading.read_ends(end)
+    # A listed subject who starts after an end that all share is yet to be installed.
+    is_shared = not (isinstance(end, str) and table.has(end))
+    ends = reading.read_ends(end, np.where(stand_in & is_shared, entry[table.subject], -np.inf))
 
     if not (complete or table.unreadable.any() or (code[~stand_in] == NO_EVENT).any()):
         _check_log_of_events_alone(reading, subjects, end)

@@ -36,7 +36,8 @@ def join_measurements(
     """Split the rows at each measurement, and carry its values forward."""
     if planned not in (None, True, False):
         raise TypeError(f"planned is True, False or None, not {planned!r}.")
-    table, who, times = _read(df, columns, subjects, rows, axis)
+    table, who, times = read_dated(df, columns, subjects, axis, "measurements")
+    times = axis.snapped(rows, who, times - axis.first_step)
     order, end = np.lexsort((times, who)), rows.stop[rows.last]
     is_later = times > end[who]
     unused = is_later & (planned is not None and not planned)
@@ -93,10 +94,17 @@ def join_measurements(
     return rows[~later], replace(covariates, unclear=unclear, later=rows[later])
 
 
-def _read(
-    df: Any, columns: tuple[str | None, str], subjects: np.ndarray, rows: Rows, axis: TimeAxis
+def read_dated(
+    df: Any,
+    columns: tuple[str | None, str],
+    subjects: np.ndarray,
+    axis: TimeAxis,
+    what: str,
 ) -> tuple[Table, np.ndarray, np.ndarray]:
-    """Give the table, and each measurement's subject and time."""
+    """Give a table of `what` some known subjects had, and each row's subject and time.
+
+    For one subject, a table with only two columns needs no ids.
+    """
     subject, time = columns
     frame = to_pandas(df)
     if subject == "id" and len(subjects) == 1 and frame.shape[1] == 2:
@@ -110,16 +118,16 @@ def _read(
         "unknown subject",
         known < 0,
         None,
-        lambda i: "has measurements, but is not in the event data",
-        "Correct its id, or delete its measurements.",
+        lambda i: f"has {what}, but is not in the event data",
+        f"Correct its id, or delete its {what}.",
     )
     who = known[table.subject]
-    times = axis.measure(read_moments(table, time), who) - axis.first_step
+    times = axis.measure(read_moments(table, time), who)
     # A measurement from before time 0 is a baseline value.
     check_times(table, np.abs(times), time)
     note_placeholders(table, axis.origin)
     table.problems.raise_if_any()
-    return table, who, axis.snapped(rows, who, times)
+    return table, who, times
 
 
 def _held(covariates: Covariates, name: Any, rows: Rows) -> tuple[np.ndarray, ...]:

@@ -11,6 +11,7 @@ import pandas as pd
 from pymc_recurrent.data.cells import as_number, distinct, has_decimal_comma, read_numbers, tidy
 from pymc_recurrent.data.problems import DataError, show
 from pymc_recurrent.data.table import Table
+from pymc_recurrent.data.units import length_of
 
 # Dates that can be read only one way: with the year first, or with the month's name.
 CLEAR_DATE = re.compile(
@@ -172,6 +173,8 @@ def _gathered(moment: Any, zone: Any) -> Moments:
 
 def read_one(value: Any, option: str, zone: Any = None) -> Moments:
     """Read an argument that is one finite time. A date without a time zone is local in `zone`."""
+    if isinstance(value, str) and value.strip()[:1].isdigit() and (length := length_of(value)):
+        value = pd.Timedelta(microseconds=float(length / 1000))
     moment = (
         None
         if np.ndim(value)
@@ -182,7 +185,7 @@ def read_one(value: Any, option: str, zone: Any = None) -> Moments:
         remedy = (
             REMEDIES["ambiguous date"]
             if _fault(value) == "ambiguous date"
-            else "Give one number, date or duration."
+            else 'Give one number, a date such as "2021-04-03", or a duration such as "90 days".'
         )
         raise DataError(f"Cannot read {option}={value!r}. {remedy}")
     return replace(one, source=f"as {option}=")

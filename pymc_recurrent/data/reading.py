@@ -133,11 +133,11 @@ class Reading:
         self.further_events = record[~is_first], kind[~is_first]
         return event
 
-    def read_ends(self, end: Any) -> np.ndarray:
-        """Read each subject's end of follow-up. NaN where it is not given."""
+    def read_ends(self, end: Any, earliest: Any = -np.inf) -> np.ndarray:
+        """Read each subject's end of follow-up, or NaN. It is raised to the `earliest` of a row."""
         if end is None:
             return np.full(len(self.table.subjects), np.nan)
-        times = self.axis.setting(self.table, end, "end")
+        times = np.maximum(self.axis.setting(self.table, end, "end"), earliest)
         check_times(self.table, times, end if isinstance(end, str) else "end", needed=False)
         return self.table.per_subject(times, str(end))
 

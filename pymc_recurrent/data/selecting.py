@@ -71,3 +71,9 @@ def repeat(data: "EventData", column: str) -> "EventData":
     order, frame = np.argsort(ids), covariates.frame.drop(columns=covariates.header(column))
     data = replace(data, covariates=replace(covariates, frame=frame))
     return replace(selected(data, source[order]), subjects=ids[order])
+
+
+def originals(subjects: np.ndarray) -> np.ndarray | None:
+    """Give the ids that some subjects were copied from, if they all came from `repeat`."""
+    ids, _, number = np.char.rpartition(subjects.astype(str), "#").T
+    return ids if np.char.isdigit(number).all() and (ids != "").all() else None

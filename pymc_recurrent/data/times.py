@@ -19,7 +19,7 @@ from pymc_recurrent.data.suspect_dates import (
     refuse_serial_dates,
 )
 from pymc_recurrent.data.table import Table
-from pymc_recurrent.data.units import required_length, same_unit
+from pymc_recurrent.data.units import HOUR, required_length, same_unit
 
 
 @dataclass(frozen=True)
@@ -150,10 +150,14 @@ class TimeAxis:
         """Put one time or date on the clock of each of `size` subjects."""
         moments = self._one(value, name)
         if moments.kind != "M":
+            if moments.kind == "f" and self.is_dated:
+                refuse_packed_dates(moments, self.unit)
+                if isinstance(value, str):
+                    raise DataError(f'Write {name} as a number, or as a date such as "1990-01-01".')
             if (time := self.length(moments).item()) < 0:
                 raise ValueError(f"{name} cannot be negative.")
             return np.full(size, time)
-        if self.origin is None or self.origin.kind != "M":
+        if not self.is_dated:
             raise DataError(f"The data were not read from dates, so {name} must be a number.")
         each = replace(moments, values=np.repeat(moments.values, size))
         return self.measure(each, np.arange(size)) + self.last_step
@@ -164,6 +168,44 @@ class TimeAxis:
         if moments.kind == "M" or (length := self.length(moments).item()) <= 0:
             raise ValueError(f"{name} is a length of time, above 0: a number or a duration.")
         return length
+
+    def period(self, start: Any, end: Any, size: int) -> tuple[np.ndarray, float]:
+        """Put a period's start on the clock of each of `size` subjects, and give its length.
+
+        For inclusive rows, it includes the whole of its first and its last day.
+        """
+        if self.origin is not None and any(
+            self._one(x, "between").kind != "M" for x in (start, end)
+        ):
+            raise DataError(
+                "Each subject has its own time 0, so between= needs dates, and data that were read "
+                "from dates. For a time after each record, pass horizon=."
+            )
+        begin, stop = (self.moment(x, size, "between") for x in (start, end))
+        begin = begin - self.last_step * self.is_dated
+        return begin, float(f"{stop[0] - begin[0]:.13g}")
+
+    def spans(self, values: Any, name: str) -> np.ndarray:
+        """Express one or several numbers or durations in the unit."""
+        if np.asarray(values).dtype.kind in "iuf":
+            return as_times(values, name)
+        return np.array([self.span(x, name) for x in (values if np.ndim(values) else [values])])
+
+    @property
+    def is_dated(self) -> bool:
+        """Each subject's time 0 is a date."""
+        return self.origin is not None and self.origin.kind == "M"
+
+    def dates(self, subject: np.ndarray, time: np.ndarray) -> np.ndarray:
+        """Put times of some subjects on the calendar, in local time, if they have dates."""
+        if self.origin is None or not self.is_dated:
+            return time
+        since = np.round(time * (required_length(self.unit) / 1000)).astype("m8[us]")
+        dates = self.origin.values[subject].astype("M8[us]") + since
+        if required_length(self.unit) >= HOUR:
+            # Drop the rounding error of the division by the unit.
+            dates = (dates + np.timedelta64(500, "us")).astype("M8[ms]").astype("M8[us]")
+        return replace(self.origin, values=dates).local()
 
     def has_unit_of(self, other: "TimeAxis") -> bool:
         """Tell whether times on two axes can be compared. An axis with no unit fits any."""

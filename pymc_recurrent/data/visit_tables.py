@@ -10,7 +10,7 @@ from pymc_recurrent.data.cells import comparable, is_blank, name_key, read_numbe
 from pymc_recurrent.data.intervals import interval_rows
 from pymc_recurrent.data.names import as_names, find
 from pymc_recurrent.data.problems import DataError, show
-from pymc_recurrent.data.raw_times import read_moments
+from pymc_recurrent.data.raw_times import read_moments, read_setting
 from pymc_recurrent.data.reading import Options, Reading
 from pymc_recurrent.data.rounding import unified
 from pymc_recurrent.data.rows import NO_EVENT, Rows, changes
@@ -216,7 +216,8 @@ def read_bounds(
     table = reading.table
     moments = read_moments(table, lower), read_moments(table, upper)
     known = moments[int(is_blank(table.column(lower)).all())]
-    reading.axis = axis = TimeAxis.read(table, known, options)
+    starts = None if start is None else read_setting(table, start, "start", known.zone)
+    reading.axis = axis = TimeAxis.read(table, known, options, first=starts)
     low, high = (axis.measure(own, table.subject) for own in moments)
     entry = np.zeros(len(low)) if start is None else axis.setting(table, start, "start")
     high = np.where(np.isposinf(high), np.nan, high)

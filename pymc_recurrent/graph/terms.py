@@ -18,6 +18,8 @@ from pymc_recurrent.graph.backends import tensor_conversion
 
 ROW_KINDS = frozenset({"col", "cols", "index"})
 """The kinds of term that are read from the data's columns, and do not depend on past events."""
+HISTORY_KINDS = ("count", "last_time", "last_gap")
+"""The kinds that depend on them. The label of such a term is an event, an action or None."""
 
 
 def model_levels(dim: str | None) -> tuple[Any, ...] | None:
@@ -204,39 +206,54 @@ def index(name: str, dim: str | None = None) -> TensorVariable:
     return Term("index", name, dim or name).variable()
 
 
+def _of_history(kind: str, event: str | None) -> TensorVariable:
+    return Term(kind, None if event is None else str(event)).variable()
+
+
 def count(event: str | None = None) -> TensorVariable:
     """Count the subject's earlier events, N(t-).
 
     Parameters
     ----------
     event : str, optional
-        The event to count. By default, that of the clock whose parameter this is.
+        The event or the action to count. By default, the clock's own event.
 
     Examples
     --------
     >>> hazard = pr.Exponential(rate=0.2 + 0.1 * pr.count())
     """
-    return Term("count", None if event is None else str(event)).variable()
+    return _of_history("count", event)
 
 
-def last_time() -> TensorVariable:
+def last_time(event: str | None = None) -> TensorVariable:
     """Give the time of the subject's latest event. Before any it is ``last_event``, usually 0.
+
+    Parameters
+    ----------
+    event : str, optional
+        An event or an action. Before the first of these the time is 0, or the entry of a subject
+        who starts afresh. By default any event counts, and no action.
 
     Examples
     --------
-    >>> log_hr = 0.01 * pr.last_time()
+    >>> log_hr = 0.01 * (pr.time() - pr.last_time("service"))
     """
-    return Term("last_time").variable()
+    return _of_history("last_time", event)
 
 
-def last_gap() -> TensorVariable:
+def last_gap(event: str | None = None) -> TensorVariable:
     """Give the length of the gap that the subject's latest event ended, or 0 before any.
+
+    Parameters
+    ----------
+    event : str, optional
+        Take the gaps between events or actions of this name, as for `last_time`.
 
     Examples
     --------
     >>> log_time_ratio = 0.1 * pr.last_gap()
     """
-    return Term("last_gap").variable()
+    return _of_history("last_gap", event)
 
 
 def time() -> TensorVariable:

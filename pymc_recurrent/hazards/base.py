@@ -206,7 +206,10 @@ class Hazard(Parameterised):
         raise NotImplementedError
 
     def wait(self, age: TensorVariable, exposure: TensorVariable) -> TensorVariable | None:
-        """Give the time from `age` until the integral reaches `exposure`, or None if unknown."""
+        """Give the time from `age` until the integral reaches `exposure`, or None if unknown.
+
+        Where a formula does not hold it may give -1, and a root is found instead.
+        """
         return None
 
     def stretched(self, log_ratio: TensorVariable) -> "Hazard":

@@ -12,6 +12,18 @@ from pymc_recurrent.kernels import log_normal as kernel
 from pymc_recurrent.ops.special import HALF_LOG_2PI
 
 
+def _upper_quantile(log_tail: TensorVariable) -> TensorVariable:
+    """Invert a normal tail of at most 1/2: Abramowitz and Stegun's 26.2.23, and a Halley step."""
+    t = pt.sqrt(-2 * log_tail)
+    z = t - (2.515517 + t * (0.802853 + t * 0.010328)) / (
+        1 + t * (1.432788 + t * (0.189269 + t * 0.001308))
+    )
+    log_here = pt.log(pt.erfc(z * np.sqrt(0.5)) / 2)
+    hazard = pt.exp(-z * z / 2 - HALF_LOG_2PI - log_here)
+    step = (log_here - log_tail) / hazard
+    return z + step / (1 + step * (hazard - z) / 2)
+
+
 class LogNormal(LogScaleHazard):
     """The hazard of a time whose log is normal.
 
@@ -39,6 +51,12 @@ class LogNormal(LogScaleHazard):
         return generalized_gamma.integral(
             span, self["log_scale"], self["shape"], pt.constant(np.float64(0))
         )
+
+    def wait(self, age: TensorVariable, exposure: TensorVariable) -> TensorVariable:
+        late = exposure > np.log(2)
+        z = _upper_quantile(pt.switch(late, -exposure, pt.log(-pt.expm1(-exposure))))
+        time = pt.exp(self["log_scale"] + pt.switch(late, z, -z) / self["shape"])
+        return pt.switch(pt.eq(age, 0) & (exposure > 1e-200) & (exposure < 400), time, -1.0)
 
     def grouped(self, groups: Groups) -> tuple[TensorVariable, TensorVariable]:
         return fused.log_scale_sums(kernel.spell, self, groups)

@@ -13,7 +13,7 @@ from numba.extending import intrinsic
 
 def compiled(function: Callable) -> Any:
     """Compile a function that allocates nothing, so that its calls need no reference counting."""
-    return numba.njit(cache=True, error_model="numpy", _nrt=False)(function)
+    return numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function)
 
 
 def _for_compiled_callers(function: Callable, **options: Any) -> Any:

@@ -11,7 +11,9 @@ from pymc_recurrent.clocks import Clock
 from pymc_recurrent.data.rows import changes
 from pymc_recurrent.graph.expressions import is_zero
 from pymc_recurrent.graph.lifting import Lifter
+from pymc_recurrent.graph.permute import permuted
 from pymc_recurrent.graph.terms import TIME, Term
+from pymc_recurrent.likelihood.kept_ages import KeptAges
 from pymc_recurrent.memory import ELAPSED, MEMORY, Memory
 from pymc_recurrent.memory.base import Declaration
 from pymc_recurrent.ops.recurrence import linear_recurrence
@@ -21,12 +23,14 @@ from pymc_recurrent.replay.spells import Spells
 class Updates(NamedTuple):
     """The updates of a clock's memory, by timer and then in order.
 
-    Each comes at the end of a `row`. `lift` evaluates the memory's formulas at them.
+    Each comes at the start of a `row`, or `at_the_end`, and makes ``kept * value + added``.
     """
 
     timer: np.ndarray
     row: np.ndarray
-    lift: Lifter
+    at_the_end: np.ndarray
+    kept: Any
+    added: Any
 
 
 class LiftedMemory:
@@ -37,17 +41,18 @@ class LiftedMemory:
 
     def __init__(self, clock: Clock, spells: Spells) -> None:
         self._clock, self._spells, self._history = clock, spells, spells.history
+        self._kept = KeptAges(clock, spells)
 
     def terms(self, spells: Spells) -> dict[Term, Any]:
         """Give the memory's value in each spell, if the hazard reads it."""
         return {MEMORY: self._values(spells)} if self._clock.hazard_remembers else {}
 
     def added_age(self, spells: Spells) -> Any:
-        """Give what the memory adds to each spell's ages."""
-        if not self._clock.has_added_age:
-            return np.zeros(len(spells))
+        """Give what the memory and `age_kept` add to each spell's ages."""
+        if not self._clock.memory_adds_age:
+            return self._kept.of(spells)
         lift = Lifter(spells.value, {MEMORY: self._values(spells)})
-        return lift(self._declared.reading) + np.zeros(len(spells))
+        return lift(self._declared.reading) + self._kept.of(spells)
 
     @property
     def _memory(self) -> Memory:
@@ -60,8 +65,9 @@ class LiftedMemory:
 
     def _values(self, spells: Spells) -> TensorVariable:
         """Take the value after the latest update, or the first value where there has been none."""
-        timer, row, _ = self._updates
-        latest = np.searchsorted(self._key(timer, row), self._key(spells.timer, spells.row)) - 1
+        timer, row, at_the_end, _, _ = self._updates
+        keys = 2 * self._key(timer, row) + at_the_end
+        latest = np.searchsorted(keys, 2 * self._key(spells.timer, spells.row), "right") - 1
         began = np.append(self._began(timer, row), -1)[latest]
         updated = began == self._began(spells.timer, spells.row)
         values = self._first_values(spells.timer, spells.row, ~updated)
@@ -72,8 +78,7 @@ class LiftedMemory:
 
     @cached_property
     def _after_updates(self) -> TensorVariable:
-        timer, row, lift = self._updates
-        kept, added = lift(self._declared.kept), lift(self._declared.added) + np.zeros(len(row))
+        timer, row, _, kept, added = self._updates
         is_first = changes(self._began(timer, row))
         first_values = self._first_values(timer, row, is_first)
         if not isinstance(first_values, np.ndarray):
@@ -82,17 +87,35 @@ class LiftedMemory:
 
     @cached_property
     def _updates(self) -> Updates:
+        timer, row, lift = self._at_events()
+        kept, added = lift(self._declared.kept), lift(self._declared.added) + np.zeros(len(row))
+        own, reductions = (
+            Updates(timer, row, np.ones(len(row), bool), kept, added),
+            self._kept.reductions,
+        )
+        if not (self._clock.memory_adds_age and len(reductions)):
+            return own
+        timer, row = np.append(timer, reductions["timer"]), np.append(row, reductions["row"])
+        at_the_end = np.arange(len(row)) < len(own.row)
+        order = np.lexsort((at_the_end, row, timer))
+        kept = pt.concatenate([kept + np.zeros(len(own.row)), self._kept.shares])
+        added = pt.concatenate([added, np.zeros(len(reductions))])
+        places = timer[order], row[order], at_the_end[order]
+        return Updates(*places, permuted(kept, order), permuted(added, order))
+
+    def _at_events(self) -> tuple[np.ndarray, np.ndarray, Lifter]:
+        """Give the timer and the row of each event's update, and a lifter to them."""
         history, rows = self._history, self._history.rows
         if not self._memory.keeps_time:
             fired = self._spells[self._spells.fired]
-            lift = Lifter(fired.value, {ELAPSED: fired.age_out, TIME: fired.stop})
-            return Updates(fired.timer, fired.last_row, lift)
+            moments = {ELAPSED: fired.age_out + self._kept.of(fired), TIME: fired.stop}
+            return fired.timer, fired.last_row, Lifter(fired.value, moments)
         timers = np.unique(self._spells.timer)
         row, sizes = history.rows_ending_in(history.structure.trigger[timers])
         timer, formulas = np.repeat(timers, sizes), (self._declared.kept, self._declared.added)
         elapsed = rows.stop[row] - history.latest_time(history.event[row], row)
         by_subject = history.columns.per_subject(formulas, self._memory.names_in(*formulas))
-        return Updates(timer, row, Lifter(by_subject, {ELAPSED: elapsed}, rows.subject[row]))
+        return timer, row, Lifter(by_subject, {ELAPSED: elapsed}, rows.subject[row])
 
     def _key(self, timer: np.ndarray, row: np.ndarray) -> np.ndarray:
         """Join timers and rows into numbers that sort by timer and then by row."""
@@ -100,7 +123,7 @@ class LiftedMemory:
 
     @cached_property
     def _renewals(self) -> np.ndarray:
-        renewals = self._history.periods.renewals if self._clock.has_added_age else ()
+        renewals = self._history.periods.renewals if self._clock.memory_adds_age else ()
         return np.unique(self._key(*np.array(renewals, np.int64).reshape(-1, 2).T))
 
     def _began(self, timer: np.ndarray, row: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from pymc_recurrent.clocks.time_scales import CALENDAR
 from pymc_recurrent.data import EventData
 from pymc_recurrent.data.rows import NO_EVENT
 from pymc_recurrent.graph.expressions import UNCOMPILED, double_precision, is_input
-from pymc_recurrent.graph.terms import Term
+from pymc_recurrent.graph.terms import HISTORY_KINDS, Term
 from pymc_recurrent.likelihood.lifted_memory import LiftedMemory
 from pymc_recurrent.priors import outlined
 from pymc_recurrent.processes import Process
@@ -23,8 +23,8 @@ from pymc_recurrent.replay.spells import Spells
 
 
 def _heading(term: Term) -> str:
-    if term.kind == "count" and term.label:
-        return f"count_{term.label}"
+    if term.kind in HISTORY_KINDS and term.label:
+        return f"{term.kind}_{term.label}"
     return {"col": term.label, "index": f"index_{term.label}"}.get(term.kind, term.kind)
 
 
@@ -64,9 +64,9 @@ def spells(process: Process, data: EventData) -> pd.DataFrame:
     -------
     pandas.DataFrame
         Columns ``subject``, ``clock`` (its event), ``start``, ``stop``, ``age_in``, ``age_out`` and
-        ``fired``, any ``state``, and the terms that each clock reads. With a `VirtualAge`, the
-        column ``age_is_learned`` marks the ages that depend on a variable. Those are NaN, as are
-        ages that the data do not give and no hazard needs.
+        ``fired``, any ``state``, and the terms that each clock reads. With a `VirtualAge` or
+        ``age_kept``, the column ``age_is_learned`` marks the ages that depend on a variable.
+        Those are NaN, as are ages that the data do not give and no hazard needs.
 
     Examples
     --------

@@ -9,14 +9,15 @@ import numpy as np
 from pymc_recurrent.data import DataError, EventData
 from pymc_recurrent.data.moves import walk_states
 from pymc_recurrent.data.names import find
-from pymc_recurrent.data.rows import changes, ranks, timeline_key
+from pymc_recurrent.data.rows import changes, timeline_key
 from pymc_recurrent.data.sightings import Visits
 from pymc_recurrent.graph.expressions import UNCOMPILED
 from pymc_recurrent.likelihood.markov import by_forward_algorithm
 from pymc_recurrent.likelihood.mixture import over_candidates
 from pymc_recurrent.likelihood.unseen import Inference, misreading
-from pymc_recurrent.observation import path_v1
+from pymc_recurrent.observation import path_v1, schedules
 from pymc_recurrent.observation.inferred import Inferred
+from pymc_recurrent.observation.schedules import Shown
 from pymc_recurrent.processes.kinds import is_markov
 from pymc_recurrent.replay.candidates import candidates, has_one_unseen_time
 from pymc_recurrent.replay.readings import Readings
@@ -24,9 +25,6 @@ from pymc_recurrent.simulation.branches import evaluator
 from pymc_recurrent.simulation.follow_up import planned_ends
 from pymc_recurrent.simulation.paths import MOST_EVENTS, Paths
 from pymc_recurrent.simulation.timeline import Timeline
-
-type Shown = tuple[np.ndarray, np.ndarray, np.ndarray]
-"""The subject, the label and the time of each visit."""
 
 
 class AtVisits(Inferred):
@@ -95,20 +93,15 @@ class AtVisits(Inferred):
         visits, absorbing = readings.visits, self._graph.absorbing
         is_absorbed = ~(readings.members[visits.label] & ~absorbing).any(1)
         ended = is_absorbed[visits.last] & ~visits.first[visits.last]
-        ends, due = planned_ends(self.at_risk, ended), readings.entered < 0
-        subject, label, time = subject[due], label[due], time[due]
-        gaps, last = np.diff(visits.time)[~visits.first[1:]], time[np.roll(changes(subject), -1)]
+        due, gaps = readings.entered < 0, np.diff(visits.time)[~visits.first[1:]]
+        if visits.are_bounds:
+            if len(schedules.brackets(visits)[0]):
+                return schedules.inspections(visits, planned_ends(self.at_risk, ended))
+            # Each subject was inspected once, whatever it showed.
+            ended &= visits.timed
         gap = np.median(gaps[gaps > 0]) if gaps.any() else 1.0
-        added = np.where(ends > last, np.maximum(np.round((ends - last) / gap), 1), 0).astype(int)
-        who = np.repeat(np.arange(len(added)), added)
-        later = ends[who] - (ends - last)[who] * ranks(added) / added[who]
-        subject, label, time = (
-            np.append(subject, who),
-            np.append(label, 0 * who - 1),
-            np.append(time, later),
-        )
-        order = np.lexsort((time, subject))
-        return subject[order], label[order], time[order]
+        shown = subject[due], label[due], time[due]
+        return schedules.continued(shown, planned_ends(self.at_risk, ended), gap)
 
     @cached_property
     def windows(self) -> Timeline:
@@ -178,7 +171,8 @@ class AtVisits(Inferred):
             np.append(time[kept], paths.time[offsets[who + 1] - 1]),
             np.argsort(subject, kind="stable"),
         )
-        return subject[order], label[order], time[order]
+        shown = subject[order], label[order], time[order]
+        return schedules.as_bounds(shown) if self.readings.visits.are_bounds else shown
 
     def _as_data(self, subject: np.ndarray, label: np.ndarray, time: np.ndarray) -> EventData:
         visits = replace(

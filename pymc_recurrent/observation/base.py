@@ -92,8 +92,8 @@ class Observation(ABC):
         """What is known of each path, with nothing open."""
 
     @abstractmethod
-    def ahead(self, horizon: float) -> Timeline:
-        """Give where each subject's forecast starts, with the `horizon` after that open."""
+    def ahead(self, horizon: float, until: np.ndarray | None = None) -> Timeline:
+        """Give where each forecast starts, and open the `horizon`, or all time `until` then."""
 
     # The array in which PyMC stores what is seen. Its labels must name its layout and version.
 
@@ -134,4 +134,8 @@ class Observation(ABC):
         rows = replace(rows[kept], covariate_row=np.arange(kept.sum())).windows(breaks)
         entry = np.column_stack(replay.entry)[rows.subject]
         table = np.column_stack([rows.start, rows.stop, values[rows.covariate_row], entry])
-        return np.split(table, rows.first[1:])
+        actions = self.specification.structure.actions_in(self.data)
+        who = self.data.rows.subject[actions.row[kept[actions.row]]]
+        done = np.column_stack([actions.time, actions.name])[kept[actions.row]]
+        own = np.split(done, np.searchsorted(who, np.arange(1, len(rows.first))))
+        return list(map(np.append, np.split(table, rows.first[1:]), own))

@@ -79,7 +79,10 @@ class ExactTimes(Observation):
         )
         rows = windows.rows.cut(row, time, event)
         states = self.specification.structure.states
-        return self._ended(replace(windows, rows=rows, states=states, enrolment=enrolment))
+        actions = windows.actions and replace(windows.actions, planned=True)
+        return self._ended(
+            replace(windows, rows=rows, states=states, enrolment=enrolment, actions=actions)
+        )
 
     def _ended(self, data: EventData) -> EventData:
         structure, rows = self.specification.structure, data.rows
@@ -101,8 +104,8 @@ class ExactTimes(Observation):
     def observed(self) -> Timeline:
         return Timeline.observed(self.replay)
 
-    def ahead(self, horizon: float) -> Timeline:
-        return self.observed.extended(horizon, self.replay.history.walk.ended)
+    def ahead(self, horizon: float, until: np.ndarray | None = None) -> Timeline:
+        return self.observed.extended(horizon, self.replay.history.walk.ended, until)
 
     @property
     def labels(self) -> list[str]:

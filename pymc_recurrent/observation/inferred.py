@@ -13,6 +13,7 @@ from pytensor.tensor import TensorVariable
 
 from pymc_recurrent.clocks import StateGraph
 from pymc_recurrent.data import DataError
+from pymc_recurrent.data.problems import listing
 from pymc_recurrent.likelihood.unseen import Inference
 from pymc_recurrent.observation.base import Observation
 from pymc_recurrent.processes.kinds import has_unlisted_jumps
@@ -61,6 +62,12 @@ class Inferred(Observation):
             raise DataError(
                 'population="origin" needs paths that are seen whole. Use population="entry".'
             )
+        if self.data.seen is not None and self._graph.actions_read:
+            raise DataError(
+                f"A process that reads {listing(self._graph.actions_read)} as an action needs the "
+                "time of every event. Give what the action changes as a covariate, with "
+                "with_measurements()."
+            )
         return self._infer()
 
     def check_design(self) -> None:
@@ -102,7 +109,7 @@ class Inferred(Observation):
         branches = Branches(inference.owner, lambda values: evaluate(values)[0], frailty)
         return replace(timeline, branches=branches)
 
-    def ahead(self, horizon: float) -> Timeline:
+    def ahead(self, horizon: float, until: np.ndarray | None = None) -> Timeline:
         timeline, owner = self.observed, self.inference.owner
         ended = self._graph.absorbing[state := self.inference.state]
         if timeline.branches is not None:
@@ -111,7 +118,7 @@ class Inferred(Observation):
             _, kept, into = np.unique(keys, axis=0, return_index=True, return_inverse=True)
             branches, ended = timeline.branches.only(kept, into), ended[kept]
             timeline = replace(timeline.only(kept), branches=branches)
-        return timeline.extended(horizon, ended)
+        return timeline.extended(horizon, ended, until)
 
     def state_chances(self, at_visits: bool) -> Callable[[Any], np.ndarray]:
         inference, shape = self.inference, (len(self.data.subjects), self._graph.n_states)

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from matplotlib.dates import AutoDateLocator, date2num, num2date
+from matplotlib.ticker import LogLocator
 
 from pymc_recurrent.data import EventData
 from pymc_recurrent.data.names import as_names, find
@@ -169,6 +171,36 @@ class Canvas:
         self.draw.xscale(self[panel], "log")
         self[panel].minorticks_off()
         return np.exp
+
+    def log_axes(self, panel: int, x: Any, y: Any) -> Callable[[Any], Any]:
+        """Make both axes logarithmic over some ranges, and give the function to a value's place."""
+        is_native = self._backend == "matplotlib"
+
+        @np.errstate(all="ignore")
+        def place(values: Any) -> Any:
+            values = np.where(np.greater(values, 0), values, np.nan)
+            return values if is_native else np.log(values)
+
+        for name, ends in (("x", x), ("y", y)):
+            if is_native:
+                getattr(self.draw, f"{name}scale")(self[panel], "log")
+                self[panel].minorticks_off()
+            few = np.log10(ends[1] / ends[0]) < 3
+            ticks = np.asarray(LogLocator(subs=(1, 2, 5) if few else (1,)).tick_values(*ends))
+            ticks = ticks[(ends[0] <= ticks) & (ticks <= ends[1])]
+            getattr(self.draw, f"{name}ticks")(place(ticks), [f"{t:g}" for t in ticks], self[panel])
+            getattr(self.draw, f"{name}lim")(tuple(place(ends)), self[panel])
+        return place
+
+    def calendar(self, panel: int, times: Any, dates: np.ndarray) -> None:
+        """Label the horizontal axis with dates, given two `times` and the dates that they are."""
+        ends, locator = date2num(dates), AutoDateLocator(minticks=3, maxticks=6)
+        ticks = np.asarray(locator.tick_values(*num2date(ends)))
+        ticks = ticks[(ends[0] <= ticks) & (ticks <= ends[1])]
+        moments = np.array([x.replace(tzinfo=None) for x in num2date(ticks)], "M8[s]")
+        unit: Any = next((x for x in "YMDm" if (moments.astype(f"M8[{x}]") == moments).all()), "s")
+        labels = [x.replace("T", "\n") for x in np.datetime_as_string(moments, unit)]
+        self.draw.xticks(np.interp(ticks, ends, times), labels, self[panel])
 
     def segments(
         self, panel: int, left: Any, right: Any, y: Any, upright: bool = False, **style: Any

@@ -93,7 +93,14 @@ class _Curves(NamedTuple):
 
 
 def _curves(
-    name: str, fit: Fit, times: Any, by: str | None, since: float, state: Any, n_paths: int | None
+    name: str,
+    fit: Fit,
+    times: Any,
+    by: str | None,
+    since: float,
+    state: Any,
+    n_paths: int | None,
+    spacing: Any = np.linspace,
 ) -> _Curves:
     data, (group, groups), rows = fit.data, series_of(fit.data, by), fit.data.rows
     end, chosen = rows.stop.max() or fit.fitted.rows.stop.max(), times is not None
@@ -108,9 +115,12 @@ def _curves(
         result = curve(fit, name, times, by, n_paths, since, state)
         return result.values.reshape(fit.size, len(groups), len(labels), len(times))
 
-    fine, endless = np.linspace(times[0], times[-1], STEPS), np.full(len(groups), np.inf)
+    fine, endless = spacing(times[0], times[-1], STEPS), np.full(len(groups), np.inf)
     as_fitted = (
-        data is fit.fitted and since == 0 and state is None and structure.is_seen_whole(data)
+        data is fit.fitted
+        and not (since or fit.plan)
+        and state is None
+        and structure.is_seen_whole(data)
     )
     if not (as_fitted and labels and (rows.event != NO_EVENT).any()):
         return _Curves(times, fitted(times), endless, last, fine, None)
@@ -186,6 +196,45 @@ def _plot_curve(
     return canvas.finish(canvas.key(fit.label, observed=has_steps))
 
 
+def _plot_log_log(
+    fit: Fit,
+    times: Any,
+    by: str | None,
+    since: float,
+    state: Any,
+    events: Any,
+    n_paths: Any,
+    *figure: Any,
+) -> Any:
+    """Draw the mean count on logarithmic axes, where a power law is a straight line."""
+    structure, rows = fit.specification.structure, fit.data.rows
+    if times is None:
+        end = rows.stop.max() or fit.fitted.rows.stop.max()
+        first = rows.stop[(rows.event != NO_EVENT) & (rows.stop > 0)].min(initial=end / 10)
+        times = since + np.geomspace(max(first, end / 1e4), end, POINTS) * max(1 - since / end, 0)
+    if np.ptp(times := as_times(times, "times")) == 0 or times.min() <= since:
+        raise ValueError(f"A log-log plot needs several times, all after {since:g}.")
+    curves = _curves("mean_cumulative", fit, times, by, since, state, n_paths, np.geomspace)
+    times, draws, reach, last, fine, observed = curves
+    shown, groups = chosen_events(structure.events, events), fit.data.groups(by)[1]
+    canvas = Canvas([event_title(structure, k) for k in shown], group_names(by, groups), *figure)
+    for panel, k in enumerate(shown):
+        heights = np.append(
+            canvas.interval(draws[:, :, k])[1:], () if observed is None else observed[:, k]
+        )
+        heights = heights[heights > 0] if (heights > 0).any() else np.ones(1)
+        top = 1.3 * heights.max()
+        place = canvas.log_axes(panel, times[[0, -1]], [max(heights.min() / 1.3, top / 1e5), top])
+        for series in range(len(groups)):
+            drawn, seen = times <= reach[series], fine <= last[series]
+            own = place(np.maximum(draws[:, series, k, drawn], top / 1e6))
+            canvas.band(panel, series, place(times[drawn]), own, dashed=observed is not None)
+            if observed is not None:
+                canvas.steps(panel, series, place(fine[seen]), place(observed[series, k, seen]))
+        canvas.label(panel, with_unit("Time", fit.data), "Mean events per subject")
+    return canvas.finish(canvas.key(fit.label, observed=observed is not None))
+
+
 def plot_mean_cumulative(
     idata: xr.DataTree,
     times: Any = None,
@@ -195,6 +244,7 @@ def plot_mean_cumulative(
     state: str | None = None,
     events: Any = None,
     at_risk: bool = True,
+    log_log: bool = False,
     n_paths: int | None = None,
     backend: str | None = None,
     figure_kwargs: dict[str, Any] | None = None,
@@ -203,9 +253,9 @@ def plot_mean_cumulative(
     """Draw the fitted mean count as bands, over the steps of `nelson_aalen`.
 
     A band is what the model expects of those steps, on the same risk sets: with the data's late
-    entry, time off risk and covariates. With `data`, `since` or `state` there are no steps, and it
-    is `mean_cumulative`. It is an equal-tailed interval of ArviZ's ``stats.ci_prob``, around the
-    median.
+    entry, time off risk and covariates. With `data`, `since`, `state` or `actions` there are no
+    steps, and it is `mean_cumulative`. It is an equal-tailed interval of ArviZ's ``stats.ci_prob``,
+    around the median.
 
     Parameters
     ----------
@@ -218,6 +268,9 @@ def plot_mean_cumulative(
         The events that get a panel. By default, the first six.
     at_risk : bool
         Under the steps, write how many subjects are followed and have not ended their paths.
+    log_log : bool
+        Make both axes logarithmic, with no numbers at risk. This is the Duane or Crow-AMSAA plot:
+        a Weibull hazard on calendar time is a straight line, whose slope is its shape.
     backend : {"matplotlib", "bokeh", "plotly"}, optional
     figure_kwargs : dict, optional
         For ``PlotCollection.wrap``.
@@ -233,6 +286,8 @@ def plot_mean_cumulative(
     >>> plot = pr.plot_mean_cumulative(idata, by="treat", model=model)
     """
     fit = Fit(idata, by, **with_draws(options))
+    if log_log:
+        return _plot_log_log(fit, times, by, since, state, events, n_paths, backend, figure_kwargs)
     return _plot_curve(
         "mean_cumulative",
         fit,

@@ -1,25 +1,36 @@
 """A forecast of the total, and of the subjects most at risk."""
 
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 import xarray as xr
 
 from pymc_recurrent.data.cells import positions
 from pymc_recurrent.data.problems import listing
-from pymc_recurrent.data.times import as_times
 from pymc_recurrent.plots.canvas import Canvas, chosen_events, with_draws
 from pymc_recurrent.plots.wording import duration, event_title, with_unit
 from pymc_recurrent.posterior.effort import MOST_PATHS
 from pymc_recurrent.posterior.expectations import expectations
 from pymc_recurrent.posterior.fit import Fit, FitGivenPaths, FitOptions
 from pymc_recurrent.posterior.forecasts import futures
-from pymc_recurrent.posterior.question import Question
+from pymc_recurrent.posterior.outlook import Outlook
+from pymc_recurrent.posterior.prices import read_prices
+from pymc_recurrent.posterior.question import Prediction, Question
+from pymc_recurrent.simulation.arrays import Prices
 from pymc_recurrent.simulation.timeline import Timeline
 
 POINTS = 41
 RANKING_PATHS = 2000
 """For each subject, over all draws."""
+
+
+class Panel(NamedTuple):
+    """Draws by time ahead, or with `subjects` their chances at the end."""
+
+    title: str
+    height: str
+    draws: np.ndarray
+    subjects: np.ndarray | None = None
 
 
 def _chances(fit: Fit, timeline: Timeline, times: np.ndarray, n_paths: int | None) -> np.ndarray:
@@ -50,38 +61,62 @@ def _only(timeline: Timeline, subject: Any) -> Timeline:
     return timeline.of_subjects(found)
 
 
-def _totals(fit: Fit, timeline: Timeline, ahead: np.ndarray) -> np.ndarray:
-    """Count the events of one future at each draw, by draw, time and event."""
-    return np.stack([out.tally.counts[0].cumsum(0) for _, out in futures(fit, timeline, ahead)])
+def _totals(fit: Fit, timeline: Timeline, ahead: np.ndarray, prices: Prices | None) -> list[Any]:
+    """Add up one future at each draw: events by draw, time and event, and cost by draw and time."""
+    absorbing = fit.specification.structure.absorbing
+    each = [
+        Prediction.of(out.tally, 1, absorbing)
+        for _, out in futures(fit, timeline, ahead, prices=prices)
+    ]
+    return [np.stack([x.events[0] for x in each]), np.stack([x.cost[0, :, 0] for x in each])]
 
 
 def _risk_curves(
-    fit: Fit, timeline: Timeline, shown: np.ndarray, ahead: np.ndarray, n_paths: Any, *figure: Any
-) -> Any:
-    """Draw one subject's chance of each event, and its further count of those that can recur."""
+    fit: Fit, timeline: Timeline, shown: np.ndarray, ahead: np.ndarray, counts: Any, n_paths: Any
+) -> list[Panel]:
+    """Give one subject's chance of each event, and its further count of those that can recur."""
     structure, (subject,) = fit.specification.structure, timeline.subjects.tolist()
     if structure.absorbing[timeline.state].all():
         raise ValueError(f"The path of subject {subject!r} has ended, so it has no forecast.")
-    chances, totals = _chances(fit, timeline, ahead, n_paths)[:, 0], _totals(fit, timeline, ahead)
-    panels = []
+    chances, panels = _chances(fit, timeline, ahead, n_paths)[:, 0], []
     for k in shown[np.isin(shown, structure.event[structure.can_run()[timeline.state].any(0)])]:
-        panels.append((k, "Probability of the event", chances[:, k]))
+        title = f"{event_title(structure, k)}: subject {subject}"
+        panels.append(Panel(title, "Probability of the event", chances[:, k]))
         if k in structure.recurring_events():
-            panels.append((k, "Further events", totals[:, :, k]))
+            panels.append(Panel(title, "Further events", counts[:, :, k]))
     if not panels:
         raise ValueError(f"Subject {subject!r} can no longer have any of these events.")
-    titles = [f"{event_title(structure, k)}: subject {subject}" for k, _, _ in panels]
-    canvas = Canvas(titles, [""], *figure, columns=2)  # type: ignore[misc]
-    for panel, (_, height, draws) in enumerate(panels):
-        canvas.draw.ylim((0, 1.05 * canvas.band(panel, 0, ahead, draws) or 1), canvas[panel])
-        canvas.label(panel, with_unit("Time ahead", fit.data), height)
-    return canvas.finish(canvas.key("Forecast"))
+    return panels
+
+
+def _totals_and_ranks(
+    fit: Fit,
+    timeline: Timeline,
+    shown: np.ndarray,
+    end: np.ndarray,
+    counts: Any,
+    most: int,
+    n_paths: Any,
+) -> list[Panel]:
+    subjects, chances = _most_at_risk(fit, timeline, end, shown, most, n_paths)
+    panels = []
+    for k in shown:
+        title = event_title(fit.specification.structure, k)
+        top = np.argsort(chances[:, :, k].mean(0), kind="stable")[-most:]
+        panels.append(Panel(f"{title}: all subjects", "Further events", counts[:, :, k]))
+        panels.append(Panel(f"{title}: most at risk", "Subject", chances[:, top, k], subjects[top]))
+    return panels
 
 
 def plot_forecast(
     idata: xr.DataTree,
-    horizon: float,
+    horizon: Any = None,
     *,
+    between: Any = None,
+    stale: str | None = None,
+    per_event: Any = None,
+    per_time: Any = None,
+    discount: float = 0,
     subject: Any = None,
     max_subjects: int = 12,
     events: Any = None,
@@ -98,7 +133,8 @@ def plot_forecast(
 
     Parameters
     ----------
-    horizon : float
+    horizon, between, stale, per_event, per_time, discount
+        See `forecast`. Dates give a calendar axis, and prices a panel of the total cost.
     subject : label, optional
         Draw this subject alone, with its risk curve in place of the ranking: the chance of the
         event by each time ahead. So are data with only one subject drawn.
@@ -113,26 +149,37 @@ def plot_forecast(
     >>> plot = pr.plot_forecast(idata, horizon=90, subject=2, model=model)
     """
     fit = FitGivenPaths(idata, **with_draws(options))
-    end = as_times(horizon, "horizon").max(keepdims=True)
-    structure, timeline = fit.specification.structure, fit.given_paths.ahead(float(end[0]))
-    timeline = timeline if subject is None else _only(timeline, subject)
-    shown, ahead = chosen_events(structure.events, events), np.linspace(0, end[0], POINTS)
-    subjects, time = timeline.subjects, with_unit("Time ahead", fit.data)
-    fit.check_size(len(subjects) * len(structure.events))
-    if len(subjects) == 1:
-        return _risk_curves(fit, timeline, shown, ahead, n_paths, backend, figure_kwargs)
-    parts = "all subjects", "most at risk"
-    subjects, chances = _most_at_risk(fit, timeline, end, shown, max_subjects, n_paths)
-    totals = _totals(fit, timeline, ahead)
-    titles = [f"{event_title(structure, k)}: {part}" for k in shown for part in parts]
-    canvas = Canvas(titles, [""], backend, figure_kwargs, columns=2)
-    for row, k in enumerate(shown):
-        canvas.band(2 * row, 0, ahead, totals[:, :, k])
-        canvas.label(2 * row, time, "Further events")
-        top = np.argsort(chances[:, :, k].mean(0), kind="stable")[-max_subjects:]
-        (low, middle, high), y = canvas.interval(chances[:, top, k]), np.arange(len(top))
-        canvas.segments(2 * row + 1, low, high, y, color=canvas.color(0))
-        canvas.draw.scatter(middle, y, canvas[2 * row + 1], color=canvas.color(0))
-        canvas.name_rows(2 * row + 1, y, subjects[top].tolist())
-        canvas.label(2 * row + 1, f"Probability within {duration(end[0], fit.data)}", "Subject")
+    structure = fit.specification.structure
+    prices = read_prices(structure, per_event, per_time, discount)
+    outlook = Outlook(fit, horizon, between, stale, prices)
+    timeline = outlook.timeline if subject is None else _only(outlook.timeline, subject)
+    shown, end = chosen_events(structure.events, events), outlook.horizon.max(keepdims=True)
+    fit.check_size(len(timeline.subjects) * len(structure.events))
+    ahead, is_one = np.linspace(0, end[0], POINTS), len(timeline.subjects) == 1
+    counts, costs = _totals(fit, timeline, ahead, prices)
+    if is_one:
+        panels = _risk_curves(fit, timeline, shown, ahead, counts, n_paths)
+    else:
+        panels = _totals_and_ranks(fit, timeline, shown, end, counts, max_subjects, n_paths)
+    if prices:
+        whose = f"subject {timeline.subjects[0]}" if is_one else "all subjects"
+        panels.append(Panel(f"cost: {whose}", "Present value" if discount else "Cost", costs))
+    canvas = Canvas([x.title for x in panels], [""], backend, figure_kwargs, columns=2)
+    for k, (_, height, draws, subjects) in enumerate(panels):
+        if subjects is not None:
+            (low, middle, high), y = canvas.interval(draws), np.arange(len(subjects))
+            canvas.segments(k, low, high, y, color=canvas.color(0))
+            canvas.draw.scatter(middle, y, canvas[k], color=canvas.color(0))
+            canvas.name_rows(k, y, subjects.tolist())
+            canvas.label(k, f"Probability within {duration(end[0], fit.data)}", height)
+            continue
+        top = canvas.band(k, 0, ahead, draws)
+        if is_one and not (draws < 0).any():
+            canvas.draw.ylim((0, 1.05 * top or 1), canvas[k])
+        if outlook.on_calendar:
+            ends = ahead[[0, -1]]
+            canvas.calendar(k, ends, outlook.dates(np.zeros(2, int), outlook.start[0] + ends))
+        canvas.label(
+            k, "Date" if outlook.on_calendar else with_unit("Time ahead", fit.data), height
+        )
     return canvas.finish(canvas.key("Forecast"))

@@ -7,7 +7,8 @@ import xarray as xr
 
 from pymc_recurrent.data.names import find
 from pymc_recurrent.data.rows import changes
-from pymc_recurrent.observation.at_visits import AtVisits, Shown
+from pymc_recurrent.observation.at_visits import AtVisits
+from pymc_recurrent.observation.schedules import Shown
 from pymc_recurrent.plots.canvas import Canvas, series_of, with_draws
 from pymc_recurrent.plots.wording import group_names, with_unit
 from pymc_recurrent.posterior.fit import Fit, FitOptions

@@ -71,11 +71,14 @@ def plot_calibration(
     if not all("risk" in x for x in models.values()):
         raise ValueError(
             "These data do not show who had an event within the horizon. Use pr.compare_scores, "
-            "or for visits pr.plot_prevalence with data=."
+            "or for visits pr.plot_prevalence with data=. If the model reads actions, pass "
+            "pr.score actions=."
         )
     if len(models) > MOST_SERIES or (bins is not None and bins < 1):
         raise ValueError(f"A plot can show {MOST_SERIES} models, each in 1 or more bins.")
     first = next(iter(models.values()))
+    if any(x.attrs != first.attrs for x in models.values()):
+        raise ValueError("The scores are for different horizons. Draw each in its own plot.")
     names = [
         name
         for name in first["event"].to_numpy().tolist()
@@ -151,7 +154,7 @@ def plot_holdout(
     ).rows
     lag = holdout.end - fit.data.rows.stop[fit.data.rows.last]
     grid, draws = np.linspace(0, holdout.horizon, POINTS), []
-    for _, out in futures(fit, fit.given_paths.ahead(lag.max())):
+    for _, out in futures(fit, holdout.ahead(lag.max())):
         if out.exploded.any():
             raise ValueError("A future path exploded, so it has no total. Shorten the horizon.")
         kept = followed.locate(out.path, out.time) >= 0

@@ -55,8 +55,10 @@ def clock_time(structure: Structure, index: int) -> str:
     clock, event = structure.clocks[index], structure.event[structure.clock == index][0]
     if clock.memory and clock.keeps_time:
         return f"Time since {clock.memory.by or structure.events[event]}"
-    if clock.has_added_age:
+    if clock.memory_adds_age:
         return "Running time, with what repairs left"
+    if clock.age_kept:
+        return f"Time, less what {' and '.join(clock.age_kept.parameters)} removed"
     if structure.passes_values:
         return "Time on the clock"
     if clock.time_scale == "enabled" and clock.source and clock.target not in (None, *clock.source):

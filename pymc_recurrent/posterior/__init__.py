@@ -2,6 +2,7 @@
 
 from pymc_recurrent.posterior.contrasts import contrast
 from pymc_recurrent.posterior.curves import (
+    cumulative_cost,
     cumulative_incidence,
     event_rate,
     mean_cumulative,
@@ -17,6 +18,7 @@ from pymc_recurrent.posterior.scores import compare_scores, score
 __all__ = [
     "compare_scores",
     "contrast",
+    "cumulative_cost",
     "cumulative_incidence",
     "event_rate",
     "forecast",

@@ -28,8 +28,8 @@ def contrast(
     ----------
     idata : DataTree
     quantity : function
-        `mean_cumulative`, `cumulative_incidence`, `event_rate`, `state_occupancy` or
-        `time_in_state`.
+        `mean_cumulative`, `cumulative_incidence`, `event_rate`, `state_occupancy`,
+        `time_in_state` or `cumulative_cost`.
     times : float or array
     column : str
         One that the process reads.

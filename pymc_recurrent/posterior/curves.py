@@ -9,8 +9,11 @@ import xarray as xr
 from pymc_recurrent.data.times import as_since, as_times
 from pymc_recurrent.posterior.expectations import expectations
 from pymc_recurrent.posterior.fit import Fit, FitOptions
+from pymc_recurrent.posterior.plans import planned
+from pymc_recurrent.posterior.prices import read_prices
 from pymc_recurrent.posterior.question import Question
 from pymc_recurrent.posterior.starts import start
+from pymc_recurrent.simulation.arrays import Prices
 
 CURVES = {
     "mean_cumulative": ("event", ["events"]),
@@ -18,6 +21,7 @@ CURVES = {
     "event_rate": ("event", ["events", "time_alive"]),
     "state_occupancy": ("state", ["occupancy"]),
     "time_in_state": ("state", ["time_in_state"]),
+    "cumulative_cost": ("cost", ["cost"]),
 }
 """Each curve's dimension, and the field of a `Prediction` that it is, or two that it divides."""
 
@@ -30,11 +34,12 @@ def curve(
     n_paths: int | None,
     since: Any = 0,
     state: Any = None,
+    prices: Prices | None = None,
 ) -> xr.DataArray:
     """Compute one of the `CURVES`."""
     structure, times = fit.specification.structure, as_times(times, "times")
     dim, fields = CURVES[name]
-    labels = structure.events if dim == "event" else structure.states
+    labels = {"event": structure.events, "state": structure.states, "cost": ("",)}[dim]
     if not labels:
         raise ValueError(
             "The process has no states. Give its clocks a source and a target, or declare "
@@ -44,10 +49,12 @@ def curve(
     fit.check_size(len(groups) * len(labels) * len(times))
     since = as_since(since, times)
     elapsed = times.astype(np.float64) - since
-    question = Question(start(fit, since, state, elapsed.max(), by), fields, elapsed, group)
+    timeline = planned(fit.plan, start(fit, since, state, elapsed.max(), by), prices)
+    question = Question(timeline, fields, elapsed, group, prices=prices)
     with np.errstate(invalid="ignore"):
         result = reduce(np.divide, expectations(fit, question, n_paths, name))
-    return fit.labelled(result, ({by: groups} if by else {}) | {dim: labels, "time": times}, name)
+    coords = ({by: groups} if by else {}) | ({} if prices else {dim: labels})
+    return fit.labelled(result, coords | {"time": times}, name)
 
 
 def mean_cumulative(
@@ -100,6 +107,10 @@ def mean_cumulative(
     new_levels : {"error", "sample"}
         What to do with labels of `index` that the fit never saw: refuse them, or draw fresh
         effects from their hyperparameters, if those effects are independent and have one law.
+    actions : dict or DataFrame, optional
+        What will be done, which a model that reads actions needs. ``{"service": 90}`` is one every
+        90 from the subject's last, or from its start. A table has the columns of
+        `EventData.with_actions`, and without ids it is for every subject. ``{}`` is none.
 
     Returns
     -------
@@ -222,3 +233,46 @@ def time_in_state(
     10.0
     """
     return curve(Fit(idata, by, **options), "time_in_state", times, by, n_paths, since, state)
+
+
+def cumulative_cost(
+    idata: xr.DataTree,
+    times: Any,
+    per_event: Any = None,
+    per_time: Any = None,
+    discount: float = 0,
+    by: str | None = None,
+    *,
+    since: float = 0,
+    state: str | None = None,
+    n_paths: int | None = None,
+    **options: Unpack[FitOptions],
+) -> xr.DataArray:
+    """Give the expected cost, or utility, by each time.
+
+    Parameters
+    ----------
+    per_event : dict, optional
+        The cost of each event or action. An action is paid for only while the path has not ended.
+    per_time : dict or float, optional
+        The cost of a unit of time in each state. One number is for all time before the path ends.
+    discount : float
+        A continuous rate for each unit of time, from `since`. For 3.5% a year it is log(1.035) a
+        year.
+    idata, times, by, since, state, n_paths, **options
+        See `mean_cumulative`.
+
+    Returns
+    -------
+    DataArray
+        With dims ``chain``, ``draw``, any `by`, and ``time``.
+
+    Examples
+    --------
+    >>> quality = {"well": 0.9, "bos": 0.6}
+    >>> years = pr.cumulative_cost(illness_idata, 10, None, quality, 0.035, model=illness_model)
+    """
+    fit = Fit(idata, by, **options)
+    if not (prices := read_prices(fit.specification.structure, per_event, per_time, discount)):
+        raise TypeError("Say what is paid for, with per_event= or per_time=.")
+    return curve(fit, "cumulative_cost", times, by, n_paths, since, state, prices)

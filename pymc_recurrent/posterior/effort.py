@@ -1,8 +1,10 @@
 """Simulate a prediction, with as many paths as it needs and as can be afforded."""
 
+import itertools
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from time import monotonic
+from typing import Any
 
 import numpy as np
 
@@ -34,6 +36,7 @@ FEW_PATHS, MOST_PATHS = 2000, 10**7
 FAINT = 0.02
 """An event that fewer paths than this have is measured by its hazard, and not counted."""
 
+type Draws = Iterable[tuple[int, Sequence[np.ndarray]]]
 type Pilot = list[tuple[int, list[np.ndarray]]]
 
 
@@ -60,38 +63,43 @@ class Simulated:
         structure, frailty = timeline.specification.structure, timeline.specification.frailty
         self._step_cost = structure.step_cost(structure.by_timer(map(_cost, structure.clocks)))
         self._path_cost = self._step_cost * len(timeline.open_rows) + 2 * len(self._group)
+        # Each run also replays the records, and measures the open rows.
+        self._run_cost = len(timeline.data.rows) + self._step_cost * len(timeline.open_rows)
         has_record = len(timeline.open_rows) < len(timeline.data.rows)
         if frailty and not frailty.is_conjugate and has_record and not question.each_frailty:
             self._path_cost += 200 + 50 * len(self._group)
 
-    def _run(self, values: Sequence[np.ndarray], draw: int, repeat: int, most: int) -> Output:
-        question, rng = self._question, self._fit.rng(draw, 2 + repeat)
+    def _request(self, values: Sequence[np.ndarray], draw: int, repeat: int, most: int) -> Request:
+        rng = self._fit.rng(draw, 2 + repeat)
         seed = rng.integers(2**63, dtype=np.uint64)
-        if question.each_frailty:
+        if self._question.each_frailty:
             multiplier = self._frailties.draw(values, self._fit.rng(draw))
         else:
             multiplier = self._frailties.draw(values, rng, self.n_paths)
-        request = Request(
-            seed, self.n_paths, multiplier, most, True, self._rarity, question.study_clock
-        )
-        self._simulator.load(values)
-        out = self._simulator.run(request, grid=question.grid, group=self._group)
-        self._work += self._step_cost * out.report[0]["events"] + self._path_cost * self.n_paths
+        return Request(seed, self.n_paths, multiplier, most, True, self._rarity)
+
+    def _runs(
+        self, draws: Draws, repeats: Any, most: int = 2**62
+    ) -> Iterator[tuple[int, Any, Output]]:
+        """Simulate at some draws. Each of the `repeats` has its own random numbers."""
+        question, pairs = self._question, zip(draws, repeats, strict=False)
+        requests = ((k, x, self._request(x, k, repeat, most)) for (k, x), repeat in pairs)
+        output = 0, question.grid, self._group, question.prices
+        for draw, values, out in self._simulator.run_each(requests, *output):
+            self._work += self._step_cost * out.report[0]["events"] + self._path_cost * self.n_paths
+            self._work += self._run_cost
+            yield draw, values, out
+
+    def _run(self, values: Sequence[np.ndarray], draw: int, most: int) -> Output:
+        ((_, _, out),) = self._runs([(draw, values)], [0], most)
         return out
 
-    def __call__(self, values: Sequence[np.ndarray], draw: int, repeat: int = 0) -> Prediction:
-        """Predict at one draw. Each `repeat` has its own random numbers."""
-        tally = self._run(values, draw, repeat, 2**62).tally
+    def __call__(self, draws: Draws, repeats: Any = None) -> Iterator[tuple[int, Any, Prediction]]:
+        """Predict at each of some draws."""
         paths = (self.n_paths * np.bincount(self._group))[:, None, None]
-        count, first, occupancy, entered = (
-            sums.cumsum(1) / paths
-            for sums in (tally.counts, tally.firsts, tally.entries, tally.entry_times)
-        )
-        spent = np.maximum(occupancy * tally.grid[:, None] - entered, 0)
-        occupancy, in_state, stopped = occupancy[..., :-1], spent[..., :-1], spent[..., -1:]
-        going = ~self._simulator.specification.structure.absorbing
-        alive = np.maximum(in_state[..., going].sum(-1, keepdims=True) - stopped, 0)
-        return Prediction(count, first.clip(0, 1), occupancy.clip(0, 1), in_state, alive)
+        absorbing = self._simulator.specification.structure.absorbing
+        for draw, values, out in self._runs(draws, repeats or itertools.repeat(0)):
+            yield draw, values, Prediction.of(out.tally, paths, absorbing)
 
     def prepare(self, n_paths: int | None) -> None:
         """Find the faint events, and choose the number of paths unless it is given."""
@@ -104,7 +112,7 @@ class Simulated:
         )
         if work * len(pilot) < SMALL_BUDGET:
             self.n_paths = -(-few // len(pilot))
-            counts = sum(self._run(values, draw, 0, 2**62).counts.sum(0) for draw, values in pilot)
+            counts = sum(self._run(values, draw, 2**62).counts.sum(0) for draw, values in pilot)
             self._mark_faint(np.divide(counts, len(pilot) * n * self.n_paths))
         self.n_paths = n_paths or few
         if n_paths is None:
@@ -128,10 +136,10 @@ class Simulated:
         """Give a draw's work at one path for each subject, and say so if all of them take long."""
         work, seconds, most = 0.0, 0.0, int(PROBE_STEPS // self._step_cost)
         # Not timed, since it may compile.
-        self._run(pilot[0][1], pilot[0][0], 0, -1)
+        self._run(pilot[0][1], pilot[0][0], -1)
         for draw, values in pilot:
             self._work, began = 0.0, monotonic()
-            out = self._run(values, draw, 0, most)
+            out = self._run(values, draw, most)
             whole = 1.0
             if out.report[0]["explosions"]:
                 whole = FEW_EXPLOSIONS
@@ -146,11 +154,9 @@ class Simulated:
     def _noise(self, pilot: Pilot) -> float:
         """Simulate some draws twice, and give the noise as a multiple of what is allowed."""
         sums = np.zeros(1)
-        for i, (draw, values) in enumerate(pilot):
-            a, b = (
-                np.concatenate(self._question.read(self(values, draw, 2 * i + k)), 1)
-                for k in (1, 2)
-            )
+        runs = self([x for x in pilot for _ in range(2)], itertools.count(1))
+        answers = (np.concatenate(self._question.read(own), 1) for _, _, own in runs)
+        for a, b in itertools.batched(answers, 2):
             usable = np.isfinite(a) & np.isfinite(b)
             a, b = np.where(usable, a, 0.0), np.where(usable, b, 0.0)
             sums = sums + np.stack([usable, a, b, a * b, (a - b) ** 2 / 2])
@@ -185,8 +191,10 @@ class Simulated:
         self.n_paths = max(min(wanted, most), tried)
         if varies and wanted > 4 * self.n_paths:
             remedy = f", or n_paths={wanted} and wait longer" if wanted * n <= MOST_PATHS else ""
+            exact = ", and simulated futures exact" if self._question.each_frailty else ""
             warnings.warn(
                 f"With {self.n_paths} paths for each subject, simulation noise widens some "
-                f"intervals by over 10%. Pass a smaller draws={remedy}.",
+                f"intervals by over 10%. Means over draws are unbiased{exact}. For those "
+                f"intervals, pass a smaller draws={remedy}.",
                 skip_file_prefixes=PACKAGE,
             )

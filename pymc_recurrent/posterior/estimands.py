@@ -44,7 +44,9 @@ class Estimands:
             return False
         # A curve would also follow measurements from after the end of a record.
         measured = fit.data.covariates.later is not None
-        if measured or (values != values[rows.first][rows.subject]).any():
+        if measured or fit.specification.structure.actions_read:
+            return False
+        if (values != values[rows.first][rows.subject]).any():
             return False
         anew = start(fit, 0.0, None, float(self._times[-1]), None)
         same_entry = (
@@ -96,7 +98,8 @@ class Estimands:
             timeline = timeline.with_rows(
                 replace(own, stop=np.clip(end, own.start, own.stop)), open_rows=True
             )
-            question = Question(timeline, ["events"], self._edges, group, study_clock=True)
+            timeline = replace(timeline, zero=np.zeros(len(group)))
+            question = Question(timeline, ["events"], self._edges, group)
             (mean,) = expectations(fit, question, n_paths, "mean_cumulative")
             scale = self._scale(rows, group[rows.subject], group.max() + 1) * np.bincount(group)
             with np.errstate(invalid="ignore"):

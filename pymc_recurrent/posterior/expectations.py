@@ -1,13 +1,14 @@
 """Expected counts and state probabilities at each draw: in closed form, or else by simulation."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from pymc_recurrent.posterior.closed_forms import ClosedForm
-from pymc_recurrent.posterior.effort import MOST_PATHS, Simulated
+from pymc_recurrent.posterior.effort import MOST_PATHS, Draws, Simulated
 from pymc_recurrent.posterior.fit import Fit
 from pymc_recurrent.posterior.patience import PACKAGE
 from pymc_recurrent.posterior.question import Prediction, Question
@@ -26,11 +27,11 @@ def expectations(fit: Fit, question: Question, n_paths: int | None, task: str) -
         question = replace(question, group=np.arange(len(branches.owner)))
     predict, exploded = _predictor(fit, question, n_paths), 0
     results: list[np.ndarray] = []
-    for draw, values in fit.each(task):
-        answers = question.read(predict(values, draw))
+    for draw, values, prediction in predict(fit.each(task)):
+        answers = question.read(prediction)
         if branches is not None:
             answers = [branches.mean(values, answer, group) for answer in answers]
-        results = results or [np.empty((fit.size, *answer.shape)) for answer in answers]
+        results = results or [np.empty((fit.size, *x.shape), question.dtype) for x in answers]
         for result, answer in zip(results, answers, strict=True):
             result[draw] = answer
         exploded += not all(np.isfinite(answer).all() for answer in answers)
@@ -45,8 +46,8 @@ def expectations(fit: Fit, question: Question, n_paths: int | None, task: str) -
 
 def _predictor(
     fit: Fit, question: Question, n_paths: int | None
-) -> Callable[[Sequence[np.ndarray], int], Prediction]:
-    """Choose the function from a draw's values and its number to a prediction."""
+) -> Callable[[Draws], Iterator[tuple[int, Any, Prediction]]]:
+    """Choose the function that adds a prediction to each draw's number and values."""
     n = len(question.group)
     if n_paths is not None and not 1 <= n_paths * n <= max(MOST_PATHS, n):
         raise ValueError(
@@ -58,9 +59,13 @@ def _predictor(
         simulated.prepare(n_paths)
         return simulated
     exact = ClosedForm(question)
-    if question.each_frailty:
-        return lambda values, draw: exact(values, frailties.draw(values, fit.rng(draw))[:, 0])
-    return lambda values, draw: exact(values, frailties.prior_means(values))
+
+    def frailty(draw: int, values: Sequence[np.ndarray]) -> np.ndarray:
+        if question.each_frailty:
+            return frailties.draw(values, fit.rng(draw))[:, 0]
+        return frailties.prior_means(values)
+
+    return lambda draws: ((k, x, exact(x, frailty(k, x))) for k, x in draws)
 
 
 def _has_closed_form(question: Question) -> bool:
@@ -68,7 +73,7 @@ def _has_closed_form(question: Question) -> bool:
     # A closed form holds a row in memory for each subject and time.
     if len(question.group) * len(question.grid) > MOST_PATHS:
         return False
-    form = closed_form(timeline.specification)
+    form = closed_form(timeline.specification) if ClosedForm.can_answer(question) else None
     if question.each_frailty or not timeline.specification.frailty:
         return form is not None
     # To average over a frailty, its mean is put in its place. That is right only for what is linear

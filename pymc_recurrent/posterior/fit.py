@@ -3,6 +3,7 @@
 import copy
 import hashlib
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self, TypedDict
 
@@ -11,12 +12,14 @@ import pymc as pm
 import xarray as xr
 
 from pymc_recurrent.data import EventData
+from pymc_recurrent.data.actions import Actions
 from pymc_recurrent.data.problems import listing
 from pymc_recurrent.distribution.recurrent_path import PathRV, law_of
 from pymc_recurrent.observation import Observation, observe
 from pymc_recurrent.posterior.draws import Draws, relabelled
 from pymc_recurrent.posterior.new_levels import NewLevels, check_records_were_fitted, sampled_terms
 from pymc_recurrent.posterior.patience import Progress
+from pymc_recurrent.posterior.plans import Plan, with_names_of
 from pymc_recurrent.posterior.scenarios import history, refuse_history_in_a_table, subjects_of
 
 LARGEST_RESULT = 2 * 2**30
@@ -34,6 +37,7 @@ class FitOptions(TypedDict, total=False):
     progressbar: bool
     group: str | None
     new_levels: str
+    actions: Any
 
 
 def _find_path(model: Any, var_name: str | None) -> Any:
@@ -63,6 +67,7 @@ class Fit:
     specification : Specification
     fitted, data : EventData
         The path's own data, and those to predict for.
+    plan : Plan or None
     model : pymc.Model
     seed : int
     size : int
@@ -83,6 +88,7 @@ class Fit:
         progressbar: bool = True,
         group: str | None = None,
         new_levels: str = "error",
+        actions: Any = None,
     ) -> None:
         if new_levels not in ("error", "sample"):
             raise ValueError(f'new_levels is "error" or "sample", not {new_levels!r}.')
@@ -105,6 +111,12 @@ class Fit:
         self.seed = int(
             np.random.default_rng(0 if random_seed is None else random_seed).integers(2**63)
         )
+
+        self.plan = None if actions is None else Plan.read(actions, self.data, self.fitted)
+        structure = self.specification.structure
+        if (planning := with_names_of(self.plan, structure)) is not structure:
+            self.specification = self.specification.with_structure(planning)
+            self.data = replace(self.data, actions=self.data.actions or Actions.none())
 
         self._new_levels = None
         if new_levels == "sample":
@@ -194,6 +206,11 @@ class Fit:
                 f"The result would take {8 * numbers * self.size / 2**30:,.1f} GiB, and the limit "
                 f"is {LARGEST_RESULT // 2**30}. {remedy} for fewer subjects or times."
             )
+
+    def precision(self, numbers: int) -> Any:
+        """Choose the type of a result with `numbers` for each draw, after `check_size`."""
+        self.check_size(-(-numbers // 2))
+        return np.float32 if 8 * numbers * self.size > LARGEST_RESULT // 4 else np.float64
 
     def labelled(
         self, array: np.ndarray, coords: dict[str, Any], name: str | None = None

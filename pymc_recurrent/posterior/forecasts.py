@@ -1,56 +1,90 @@
-"""Forecasts from each subject's last observed moment."""
+"""Forecasts that carry on from each subject's record."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pymc_recurrent.data.times import as_times
 from pymc_recurrent.posterior.expectations import expectations
 from pymc_recurrent.posterior.fit import Fit, FitGivenPaths, FitOptions
-from pymc_recurrent.posterior.question import Question
-from pymc_recurrent.simulation.arrays import Output, Request
+from pymc_recurrent.posterior.outlook import Outlook
+from pymc_recurrent.posterior.prices import read_prices
+from pymc_recurrent.posterior.question import Prediction, Question
+from pymc_recurrent.simulation.arrays import Output, Prices, Request
 from pymc_recurrent.simulation.branches import of_chosen
 from pymc_recurrent.simulation.frailty_draws import Frailties
 from pymc_recurrent.simulation.paths import MOST_EVENTS
 from pymc_recurrent.simulation.simulator import Simulator
 from pymc_recurrent.simulation.timeline import Timeline
 
+SUMS = ("counts", "firsts", "entries", "entry_times", "costs")
+EXPECTED = {
+    "expected_count": ("events", "event"),
+    "probability": ("probability", "event"),
+    "state_probability": ("occupancy", "state"),
+    "time_in_state": ("time_in_state", "state"),
+    "expected_cost": ("cost", "cost"),
+}
+SIMULATED = {
+    "simulated_count": ("events", "event"),
+    "simulated_time_in_state": ("time_in_state", "state"),
+    "simulated_cost": ("cost", "cost"),
+}
+"""Each variable of a forecast, with its field of a `Prediction` and its dimension."""
+
 
 def futures(
-    fit: Fit, timeline: Timeline, grid: Any = (), by_subject: bool = False
+    fit: Fit,
+    timeline: Timeline,
+    grid: Any = (),
+    by_subject: bool = False,
+    prices: Prices | None = None,
 ) -> Iterator[tuple[int, Output]]:
-    """Simulate one future of every subject at each draw, tallied on any `grid`."""
+    """Simulate one future of every subject at each draw, tallied on any `grid`.
+
+    Its log has the events from the timeline's `zero` on.
+    """
     simulator, frailties = Simulator(timeline), Frailties(timeline)
     branches = timeline.branches
     group = np.arange(len(timeline.split)) * (by_subject or branches is not None)
-    for draw, values in fit.each("future paths"):
-        multiplier = frailties.draw(values, fit.rng(draw))
-        request = Request(
-            fit.rng(draw, 1).integers(2**63, dtype=np.uint64), 1, multiplier, MOST_EVENTS
-        )
-        simulator.load(values)
-        out = simulator.run(request, MOST_EVENTS, grid, group)
+
+    def request(draw: int, values: list[np.ndarray]) -> Request:
+        seed = fit.rng(draw, 1).integers(2**63, dtype=np.uint64)
+        return Request(seed, 1, frailties.draw(values, fit.rng(draw)), MOST_EVENTS)
+
+    draws = ((draw, values, request(draw, values)) for draw, values in fit.each("future paths"))
+    for draw, values, out in simulator.run_each(draws, MOST_EVENTS, grid, group, prices):
         if out.counts.sum() > MOST_EVENTS:
             raise ValueError(
                 f"One future passed the limit of {MOST_EVENTS:,} events. Shorten the horizon."
             )
+        if timeline.zero is not None:
+            kept = out.time >= timeline.zero[out.path]
+            out = out._replace(time=out.time[kept], event=out.event[kept], path=out.path[kept])
         if branches is not None:
             chosen = branches.choose(values, fit.rng(draw, 2**20))
-            counts = out.tally.counts[chosen]
-            tally = out.tally._replace(
-                counts=counts if by_subject else counts.sum(0, keepdims=True)
-            )
-            out = of_chosen(out, chosen)._replace(tally=tally)
+            sums = {name: getattr(out.tally, name)[chosen] for name in SUMS}
+            sums = {name: x if by_subject else x.sum(0, keepdims=True) for name, x in sums.items()}
+            out = of_chosen(out, chosen)._replace(tally=out.tally._replace(**sums))
         yield draw, out
 
 
 def forecast(
-    idata: xr.DataTree, horizon: Any, *, n_paths: int | None = None, **options: Unpack[FitOptions]
+    idata: xr.DataTree,
+    horizon: Any = None,
+    *,
+    between: Any = None,
+    stale: str | None = None,
+    per_event: Any = None,
+    per_time: Any = None,
+    discount: float = 0,
+    n_paths: int | None = None,
+    **options: Unpack[FitOptions],
 ) -> xr.Dataset:
-    """Forecast each subject from its last observed moment.
+    """Forecast each subject from its last observed moment, or between two dates.
 
     The forecast carries on from the subject's state, clock ages, counts and excitation, with its
     last covariate values or any planned ones. At each draw its frailty is drawn given its path, as
@@ -59,69 +93,94 @@ def forecast(
     Parameters
     ----------
     idata : DataTree
-    horizon : float or array
-        How far ahead.
+    horizon : float, duration or array
+        How far ahead of the end of each record.
+    between : pair of dates
+        In place of `horizon`, a period on the calendar, which no record may run into. Any time
+        before it is simulated and not counted. A subject who starts later joins on its day. For
+        data that have no origin, it is a pair of times.
+    stale : {"drop", "simulate"}
+        With `between`, what became of a subject whose record stopped before the others, and whose
+        path had not ended: it left service and is left out, or it ran on unseen.
+    per_event, per_time, discount
+        See `cumulative_cost`. Costs are discounted to the start of the forecast.
     n_paths, **options
         See `mean_cumulative`.
 
     Returns
     -------
     Dataset
-        All by ``chain``, ``draw`` and ``subject``:
+        All by ``chain``, ``draw`` and ``subject``, whose coordinate ``last_seen`` is the end of
+        each record. With `between`, the one ``horizon`` is its length.
 
         ``expected_count``, ``probability``
             The mean number of events and the chance of at least one, by ``event`` and ``horizon``.
-        ``state_probability``
+        ``state_probability``, ``time_in_state``
             By ``state`` and ``horizon``, if the process has states.
-        ``simulated_count``
-            The events in one simulated future, by ``event`` and ``horizon``. Its sum over subjects
-            is the predictive distribution of a fleet's total.
+        ``expected_cost``
+            By ``horizon``, if anything has a price.
+        ``simulated_count``, ``simulated_time_in_state``, ``simulated_cost``
+            Those of one simulated future. Their sums over subjects are the predictive distribution
+            of a fleet's totals.
         ``time_to_next``
             The wait for each ``event`` in that future, or inf if it is past the longest horizon.
+
+        A result of over 512 MiB is held in single precision.
 
     Examples
     --------
     >>> ahead = pr.forecast(idata, horizon=90, model=model)
     >>> spares = ahead["simulated_count"].sum("subject").quantile(0.95)
     """
-    fit, horizon = FitGivenPaths(idata, **options), as_times(horizon, "horizon")
-    structure, subjects = fit.specification.structure, fit.data.subjects
+    fit = FitGivenPaths(idata, **options)
+    structure = fit.specification.structure
+    prices = read_prices(structure, per_event, per_time, discount)
+    outlook = Outlook(fit, horizon, between, stale, prices)
+    timeline, horizon, subjects = outlook.timeline, outlook.horizon, outlook.timeline.subjects
+    labels = {"event": structure.events, "state": structure.states, "cost": ("",) * bool(prices)}
+    expected, simulated = (
+        {k: x for k, x in own.items() if labels[x[1]]} for own in (EXPECTED, SIMULATED)
+    )
     n, kinds = len(subjects), len(structure.events)
-    fit.check_size(n * (len(horizon) * (3 * kinds + len(structure.states)) + kinds))
-    timeline = fit.given_paths.ahead(float(horizon.max()))
-    by_event = {"subject": subjects, "event": structure.events, "horizon": horizon}
-    wanted = {"expected_count": ("events", by_event), "probability": ("probability", by_event)}
-    if structure.states:
-        by_state = {"subject": subjects, "state": structure.states, "horizon": horizon}
-        wanted["state_probability"] = "occupancy", by_state
-    fields = [field for field, _ in wanted.values()]
-    question = Question(timeline, fields, horizon, np.arange(n), each_frailty=True)
-    results = expectations(fit, question, n_paths, "forecast")
-    variables = {
-        name: fit.labelled(x, coords)
-        for x, (name, (_, coords)) in zip(results, wanted.items(), strict=True)
-    }
+    columns = sum(len(labels[dim]) for _, dim in (expected | simulated).values())
+    dtype = fit.precision(n * (len(horizon) * columns + kinds))
 
-    grid, order = np.unique(horizon, return_inverse=True)
-    count, wait = np.empty_like(results[0]), np.full((fit.size, n, kinds), np.inf)
-    now = fit.data.rows.stop[fit.data.rows.last]
-    for draw, out in futures(fit, timeline, grid, by_subject=True):
-        count[draw] = out.tally.counts.cumsum(1)[:, order].swapaxes(1, 2)
-        np.minimum.at(wait[draw], (out.path, out.event), out.time - now[out.path])
-    variables["simulated_count"] = fit.labelled(count, by_event)
+    fields = [field for field, _ in expected.values()]
+    question = Question(timeline, fields, horizon, np.arange(n), True, prices, dtype)
+    results = expectations(fit, question, n_paths, "forecast")
+    question = replace(question, fields=[field for field, _ in simulated.values()])
+    drawn = [np.empty_like(results[fields.index(field)]) for field in question.fields]
+    wait = np.full((fit.size, n, kinds), np.inf, dtype)
+    for draw, out in futures(fit, timeline, question.grid, True, prices):
+        own = question.read(Prediction.of(out.tally, 1, structure.absorbing))
+        for result, answer in zip(drawn, own, strict=True):
+            result[draw] = answer
+        times = (out.time - outlook.start[out.path]).astype(dtype)
+        np.minimum.at(wait[draw].reshape(-1), out.path * np.int64(kinds) + out.event, times)
+
+    variables = {}
+    for x, (name, (_, dim)) in zip(results + drawn, (expected | simulated).items(), strict=True):
+        coords = {} if dim == "cost" else {dim: labels[dim]}
+        variables[name] = fit.labelled(x, {"subject": subjects, **coords, "horizon": horizon})
     variables["time_to_next"] = fit.labelled(wait, {"subject": subjects, "event": structure.events})
-    return xr.Dataset(variables)
+    return xr.Dataset(variables, {"last_seen": ("subject", outlook.last_seen)})
 
 
 def forecast_paths(
-    idata: xr.DataTree, horizon: float, **options: Unpack[FitOptions]
+    idata: xr.DataTree,
+    horizon: Any = None,
+    *,
+    between: Any = None,
+    stale: str | None = None,
+    **options: Unpack[FitOptions],
 ) -> pd.DataFrame:
     """List the events of one simulated future for each draw: the futures that `forecast` counts.
 
     Parameters
     ----------
     idata : DataTree
-    horizon : float
+    horizon, between, stale
+        See `forecast`.
     **options
         See `mean_cumulative`.
 
@@ -129,7 +188,7 @@ def forecast_paths(
     -------
     pandas.DataFrame
         Columns ``chain``, ``draw``, ``subject``, ``event``, ``time``, and ``ahead``, which is the
-        time since the subject was last observed. At most 20,000,000 rows.
+        time since the forecast's start. With dates there is also ``date``. At most 20,000,000 rows.
 
     Examples
     --------
@@ -137,8 +196,8 @@ def forecast_paths(
     ['chain', 'draw', 'subject', 'event', 'time', 'ahead']
     """
     fit, parts, total = FitGivenPaths(idata, **options), [], 0
-    timeline = fit.given_paths.ahead(float(as_times(horizon, "horizon").max()))
-    for draw, out in futures(fit, timeline):
+    outlook = Outlook(fit, horizon, between, stale)
+    for draw, out in futures(fit, outlook.timeline):
         total += len(out.time)
         if out.exploded.any():
             raise ValueError(
@@ -159,9 +218,10 @@ def forecast_paths(
         {
             "chain": labels["chain"].to_numpy()[chain],
             "draw": labels["draw"].to_numpy()[position],
-            "subject": fit.data.subjects[subject],
+            "subject": outlook.timeline.subjects[subject],
             "event": pd.Series(fit.specification.structure.events).array[event],
             "time": time,
-            "ahead": time - fit.data.rows.stop[fit.data.rows.last][subject],
+            "ahead": time - outlook.start[subject],
         }
+        | ({"date": outlook.dates(subject, time)} if fit.data.axis.is_dated else {})
     )

@@ -7,14 +7,17 @@ import numpy as np
 
 from pymc_recurrent.data import DataError, EventData
 from pymc_recurrent.data.cells import positions
-from pymc_recurrent.data.cutting import known_at, snapped
+from pymc_recurrent.data.cutting import FOLLOWED, known_at, snapped
+from pymc_recurrent.data.names import find
 from pymc_recurrent.data.problems import Problems
 from pymc_recurrent.data.rows import NO_EVENT, timeline_key
-from pymc_recurrent.data.selecting import selected
+from pymc_recurrent.data.selecting import originals, selected
 from pymc_recurrent.data.sightings import Counts, Visits, spread_out
 from pymc_recurrent.nonparametric.censoring import COMPETING, EVENT, NONE
 from pymc_recurrent.observation import observe
 from pymc_recurrent.posterior.fit import FitGivenPaths
+from pymc_recurrent.posterior.plans import Plan, planned
+from pymc_recurrent.simulation.timeline import Timeline
 
 
 def _marks(data: EventData) -> np.ndarray:
@@ -23,7 +26,10 @@ def _marks(data: EventData) -> np.ndarray:
     fired = rows.event != NO_EVENT
     own = rows.subject[fired], rows.stop[fired]
     if isinstance(visits := data.seen, Visits):
-        own = visits.subject[~visits.first], visits.time[~visits.first]
+        # Leave out what a cut may have added.
+        telling = visits.label == 1 if visits.are_bounds else ~visits.first
+        telling &= np.array(visits.labels)[visits.label] != FOLLOWED
+        own = visits.subject[telling], visits.time[telling]
     return timeline_key(own[0], own[1].astype(np.float32))
 
 
@@ -72,6 +78,10 @@ class Holdout:
                 "not those that the model was fitted to."
             )
         self.data, self.since = selected(data, kept), at[kept]
+        if isinstance(counts := self.data.seen, Counts):
+            since, end = (x[counts.subject] for x in (self.since, self.end))
+            if not ((since < counts.stop) & (counts.stop <= end)).any():
+                raise DataError("No interval of counts ends within the horizon. Make it longer.")
         if fit.has_learned and not in_sample:
             self._refuse_what_was_fitted(fit.fitted)
         self.fit = fit.on(self.known_after([0]))
@@ -85,6 +95,12 @@ class Holdout:
 
     def _refuse_what_was_fitted(self, fitted: EventData) -> None:
         found = positions(self.data.subjects, fitted.subjects)
+        if (found < 0).all():
+            # One of the two may hold copies of the other's subjects.
+            ours, theirs = (originals(x.subjects) for x in (self.data, fitted))
+            if (ours is None) != (theirs is None):
+                among = fitted.subjects if theirs is None else theirs
+                found = positions(self.data.subjects if ours is None else ours, among)
         shared = np.flatnonzero(found >= 0)
         if not len(shared):
             return
@@ -105,6 +121,24 @@ class Holdout:
             "anyway, which flatters the model, pass in_sample=True.",
         )
         problems.raise_if_any()
+
+    @cached_property
+    def _plan(self) -> Plan | None:
+        """The actions to assume: those given, or those logged if no outcome cut their log short."""
+        log, read = self.data.actions, self._specification.structure.actions_read
+        if self.fit.plan or not (read and log) or (self.ended.any() and not log.planned):
+            return self.fit.plan
+        log = log[find(log.names, read)[log.kind] >= 0]
+        return Plan(log.names, None, log, self.data.subjects)
+
+    @property
+    def has_plan(self) -> bool:
+        """Whether the actions that a forecast needs are known."""
+        return self._plan is not None or not self._specification.structure.actions_read
+
+    def ahead(self, horizon: float) -> Timeline:
+        """Open the time after the records that were known at the landmark."""
+        return planned(self._plan, self.fit.given_paths.ahead(horizon))
 
     @property
     def shows_events(self) -> bool:

@@ -26,9 +26,10 @@ def _sources(terms: Iterable[Term]) -> set[Any]:
 def _log_ratios(fit: Fit, clock: Clock, effect: str) -> Iterator[tuple[str, TensorVariable]]:
     """Find the coefficients of an effect, as expressions of the model's variables."""
     (other,) = {*EFFECTS} - {effect}
-    memory = clock.memory.expressions() if clock.memory and clock.has_added_age else ()
+    memory = clock.memory.expressions() if clock.memory and clock.memory_adds_age else ()
+    shares = clock.age_kept.expressions()
     # What also acts on the clock in another way has no constant ratio.
-    elsewhere = _sources(terms_in([*clock.baseline.expressions(), clock[other], *memory]))
+    elsewhere = _sources(terms_in([*clock.baseline.expressions(), clock[other], *memory, *shares]))
     coefficients, in_formulas = clock.formulas[effect]
     for label, _, variable, position, terms in coefficients:
         if elsewhere.isdisjoint(_sources(terms)):

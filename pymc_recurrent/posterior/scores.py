@@ -52,7 +52,7 @@ def _log_scores(holdout: Holdout, edges: np.ndarray) -> np.ndarray:
 def _risks(holdout: Holdout, n_paths: int | None) -> np.ndarray:
     """Give the predicted chance of each event within the horizon, by subject and event."""
     fit, n, horizon = holdout.fit, len(holdout.since), holdout.horizon
-    timeline = fit.given_paths.ahead(horizon)
+    timeline = holdout.ahead(horizon)
     fit.check_size(n * len(fit.specification.structure.events))
     # Only the mean over draws is wanted, so each draw needs few paths.
     records = len(timeline.split)
@@ -125,7 +125,8 @@ def score(
     Dataset
         ``log_score``
             By ``subject`` and ``window``: the log of the mean over draws of the window's
-            likelihood, given the path before it. Higher is better.
+            likelihood, given the path before it. Higher is better. A visit or a count belongs to
+            the window in which its interval ends.
         ``brier``, ``null_brier``, ``auc``
             By ``event``, for having it within the horizon, weighted for censoring. The end of a
             path is a competing risk. ``null_brier`` gives everyone the observed risk. They are NaN
@@ -136,7 +137,8 @@ def score(
             inf, and that of a subject who is off risk at `since` is NaN.
 
         Visits, bounds, and counts whose intervals cross an end of the horizon do not show who had
-        an event in it, so they have only ``log_score``.
+        an event in it, so they have only ``log_score``. Risks assume the logged actions. Where
+        paths end within the horizon that log gives them away, so risks need ``actions=``.
 
     Examples
     --------
@@ -151,7 +153,7 @@ def score(
     edges = np.linspace(0, holdout.horizon, windows + 1)
     _ = holdout.fit.given_paths
     variables: dict[str, Any] = {"log_score": (("subject", "window"), _log_scores(holdout, edges))}
-    if holdout.shows_events:
+    if holdout.shows_events and holdout.has_plan:
         variables |= _risk_scores(holdout, n_paths)
     coords = {"subject": holdout.data.subjects, "window": np.arange(windows)}
     attrs = {"horizon": holdout.horizon, "unit": data.axis.unit or ""}

@@ -261,6 +261,8 @@ class _Completion:
         parts: list[Parameterised] = [baseline, *([scale] if scale else [])]
         others = {name: x for part in parts for name, x in part.parameters.items()}
         centred = sets_level(blanks)
+        others |= {f"kept_{name}": x for name, x in clock.age_kept.parameters.items()}
+        parts.append(clock.age_kept)
         designs = self._designs(clock.parameters | others, variables, centred)
         if blanks_in(clock.expressions()):
             variables.describe(_definition(clock), self._data.axis.unit)
@@ -276,6 +278,8 @@ class _Completion:
         if scale:
             values |= filled(blanks_in(scale.expressions(), "default"), typical, variables)
             result.time_scale = scale.mapped(filling(values))
+        values |= filled(blanks_in(clock.age_kept.expressions(), "default"), typical, variables)
+        result.age_kept = clock.age_kept.mapped(filling(values))
         result.parameters, result.formulas = {}, {}
         for name, effect in clock.parameters.items():
             result.parameters[name], result.formulas[name] = self._effect(

@@ -14,6 +14,7 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from pymc_recurrent import hazards
+from pymc_recurrent.clocks.age_kept import AgeKept
 from pymc_recurrent.frailty import Frailty, GammaFrailty
 from pymc_recurrent.graph.terms import Term, terms_in
 from pymc_recurrent.hazards.basis import BasisHazard
@@ -39,6 +40,11 @@ class Defaults:
         self._blanks, self.variables = {blank.label.name: blank for blank in blanks}, variables
         self._given = blanks[0].label.given
         self.made: dict[Term, TensorVariable] = {}
+
+    @property
+    def wanted(self) -> list[str]:
+        """The parameters that were left out."""
+        return sorted(self._blanks)
 
     def wants(self, name: str) -> bool:
         """Tell whether a parameter was left out."""
@@ -124,6 +130,11 @@ def _virtual_age(make: Defaults, data: Typical) -> None:
     make.put("q", make.variables.random("repair_q", pm.Beta.dist(1, 1)))
 
 
+def _age_kept(make: Defaults, data: Typical) -> None:
+    for name in make.wanted:
+        make.put(name, make.variables.random(f"kept_{name}", pm.Beta.dist(1, 1)))
+
+
 PRIORS: dict[type, tuple[Callable[[Defaults, Typical], None], set[str]]] = {
     hazards.Exponential: (_exponential, {"rate"}),
     hazards.Weibull: (_weibull, {"scale"}),
@@ -135,6 +146,7 @@ PRIORS: dict[type, tuple[Callable[[Defaults, Typical], None], set[str]]] = {
     CountDependent: (_count_dependent, {"alpha", "beta"}),
     Excitation: (_excitation, {"jump"}),
     VirtualAge: (_virtual_age, set()),
+    AgeKept: (_age_kept, set()),
 }
 """For each class, the function that makes its defaults, and the parameters that set its level."""
 

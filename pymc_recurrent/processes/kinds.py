@@ -27,13 +27,16 @@ def closed_form(specification: Specification) -> str | None:
         return None
     if not all(clock.time_scale == "calendar" or _is_ageless(clock) for clock in clocks):
         return None
-    terms = {term for clock in clocks for term in clock.terms if term.kind not in ROW_KINDS} - {AGE}
+    if structure.reduces[:, : len(structure.events)].any():
+        return None
+    read = {term for clock in clocks for term in clock.terms if term.kind not in ROW_KINDS} - {AGE}
+    terms = {term for term in read if not structure.is_planned(term)}
     stays = not structure.changes_state.any()
     if stays and terms <= {TIME}:
         return "poisson"
     if not terms:
         return "markov" if all(map(_is_ageless, clocks)) else None
-    counts_only = all(term.kind == "count" for term in terms) and len(terms) == 1
+    counts_only = all(term.kind == "count" for term in terms) and len(read) == 1
     linear = counts_only and all(
         isinstance(clock.hazard, Exponential)
         and is_affine(clock.hazard["rate"], *terms)
@@ -51,6 +54,7 @@ def is_markov(structure: StateGraph) -> bool:
         if (
             clock.memory
             or clock.delay
+            or clock.age_kept
             or {x.kind for x in clock.terms} - {*ROW_KINDS, "time", "age"}
         ):
             return False
@@ -75,6 +79,8 @@ def has_unlisted_jumps(clock: Clock) -> bool:
     """Tell whether a hazard may jump or kink anywhere but at its ``breaks``."""
     hazard, time = clock.hazard, pt.dscalar()
     if isinstance(hazard, Stretched) and isinstance(hazard.base, BasisHazard):
+        return True
+    if clock.age_kept and len(hazard.breaks):
         return True
     # The formulas of the built-in families have switches, but only to keep their accuracy.
     written = [x for x in clock.expressions() if {AGE, TIME} & {*terms_in([x])}]

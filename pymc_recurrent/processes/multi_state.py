@@ -89,7 +89,7 @@ class MultiState(Process):
             raise TypeError("MultiState takes a list of one or more pr.Clock(event, hazard, ...).")
         if isinstance(initial, Mapping):
             self.chances["initial"], initial = Chances.of_first_states(initial), None
-        if misclassified:
+        if misclassified is not None and len(misclassified):
             self.chances["misclassified"] = Chances.of_misreading(misclassified)
         self.initial = None if initial is None else str(initial).strip()
         self.absorbing = None if absorbing is None else as_names(absorbing)

@@ -8,7 +8,7 @@ import numpy as np
 import pytensor.tensor as pt
 
 from pymc_recurrent.clocks import StateGraph
-from pymc_recurrent.clocks.clock import Clock, Effect
+from pymc_recurrent.clocks.clock import Clock, Effect, Shares
 from pymc_recurrent.clocks.structure import Structure
 from pymc_recurrent.data import EventData
 from pymc_recurrent.data.problems import Problems, listing
@@ -77,6 +77,8 @@ class GapTime(_OneEvent):
     log_hr, log_time_ratio : scalar expression or str
         See `Clock`.
     frailty : Frailty, optional
+    age_kept : dict, optional
+        See `Clock`.
 
     Examples
     --------
@@ -91,8 +93,9 @@ class GapTime(_OneEvent):
         log_hr: Effect = 0,
         log_time_ratio: Effect = 0,
         frailty: Frailty | None = None,
+        age_kept: Shares = None,
     ) -> None:
-        effects = {"log_hr": log_hr, "log_time_ratio": log_time_ratio}
+        effects = {"log_hr": log_hr, "log_time_ratio": log_time_ratio, "age_kept": age_kept}
         super().__init__([hazard], frailty, time_scale="gap", **effects)
 
 
@@ -105,6 +108,8 @@ class CalendarTime(_OneEvent):
     log_hr, log_time_ratio : scalar expression or str
         See `Clock`.
     frailty : Frailty, optional
+    age_kept : dict, optional
+        See `Clock`.
 
     Examples
     --------
@@ -117,8 +122,9 @@ class CalendarTime(_OneEvent):
         log_hr: Effect = 0,
         log_time_ratio: Effect = 0,
         frailty: Frailty | None = None,
+        age_kept: Shares = None,
     ) -> None:
-        effects = {"log_hr": log_hr, "log_time_ratio": log_time_ratio}
+        effects = {"log_hr": log_hr, "log_time_ratio": log_time_ratio, "age_kept": age_kept}
         super().__init__([hazard], frailty, time_scale="calendar", **effects)
 
 
@@ -133,6 +139,8 @@ class SingleEvent(_OneEvent):
     log_hr, log_time_ratio : scalar expression or str
         See `Clock`.
     frailty : Frailty, optional
+    age_kept : dict, optional
+        See `Clock`.
 
     Examples
     --------
@@ -147,8 +155,9 @@ class SingleEvent(_OneEvent):
         log_hr: Effect = 0,
         log_time_ratio: Effect = 0,
         frailty: Frailty | None = None,
+        age_kept: Shares = None,
     ) -> None:
-        effects = {"log_hr": log_hr, "log_time_ratio": log_time_ratio}
+        effects = {"log_hr": log_hr, "log_time_ratio": log_time_ratio, "age_kept": age_kept}
         super().__init__([hazard], frailty, time_scale="calendar", **effects)
 
     def structure_for(self, data: EventData) -> Structure:

@@ -11,6 +11,7 @@ from pytensor.graph.traversal import toposort
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.basic import ScalarFromTensor
 
+from pymc_recurrent.clocks.action_names import with_actions_of
 from pymc_recurrent.clocks.clock import Clock
 from pymc_recurrent.clocks.structure import Structure
 from pymc_recurrent.data import EventData
@@ -117,7 +118,7 @@ def structure_of(process: Process, data: EventData) -> Structure:
 
 def specify(process: Process, data: EventData) -> tuple[Specification, list[TensorVariable]]:
     """Split a process with no blanks into its structure and the model's variables that it uses."""
-    structure = structure_of(process, data)
+    structure = with_actions_of(structure_of(process, data), data)
     expressions = _expressions(structure, process.frailty)
     found = model_inputs(expressions)
     values = [with_known_shape(variable) for variable in uncloned(found)]
@@ -131,7 +132,7 @@ def specify(process: Process, data: EventData) -> tuple[Specification, list[Tens
         inputs,
         {term: _levels(term, data, structure) for term in terms if term.kind == "index"},
     )
-    _check(specification, terms)
+    _check(specification)
     for table, axis, index in lookups(expressions):
         if (term := term_of(index)) and term.dim:
             _check_dims(term, specification.levels.get(term), declared_dims(table, axis))
@@ -148,11 +149,10 @@ def _check_dims(term: Term, levels: tuple[Any, ...] | None, dims: set[str]) -> N
             )
 
 
-def _check(specification: Specification, terms: list[Term]) -> None:
+def _check(specification: Specification) -> None:
     """Refuse unknown names and lengths now, and not when something first needs them."""
     structure, frailty = specification.structure, specification.frailty
-    named = [clock.memory.by for clock in structure.clocks if clock.memory]
-    for name in [*named, *(term.label for term in terms if term.kind == "count")]:
+    for name in (clock.memory.by for clock in structure.clocks if clock.memory):
         if name is not None:
             structure.event_named(name)
     if frailty:

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from pymc_recurrent.clocks.clock import Clock
 from pymc_recurrent.clocks.entry_state import Entry
 from pymc_recurrent.clocks.structure import Structure
 from pymc_recurrent.data import DataError, EventData
@@ -13,18 +12,16 @@ from pymc_recurrent.data.rows import NO_EVENT
 from pymc_recurrent.replay.unseen_past import account_for_the_past
 
 
-def _reads_counts(clock: Clock) -> bool:
-    return bool(clock.memory) or any(term.kind == "count" for term in clock.terms)
+def _reads_counts(structure: Structure) -> bool:
+    terms = (term for clock in structure.clocks for term in clock.terms)
+    return any(term.kind == "count" and not structure.is_planned(term) for term in terms)
 
 
 def _refuse_unread(structure: Structure, data: EventData, unread: np.ndarray) -> None:
-    problems, terms = (
-        Problems(data.subjects),
-        [t for clock in structure.clocks for t in clock.terms],
-    )
+    problems = Problems(data.subjects)
     problems.add(
         "unknown count at entry",
-        unread & any(term.kind == "count" for term in terms),
+        unread & _reads_counts(structure),
         None,
         lambda i: "has a column named prior_events that does not give its count at entry",
         "The model reads pr.count(). Pass that column's name as prior_events= to see what is wrong "
@@ -43,7 +40,8 @@ def _prior_counts(structure: Structure, data: EventData) -> tuple[np.ndarray, np
             continue
         if name is None:
             events = structure.recurring_events() if len(structure.events) > 1 else np.zeros(1, int)
-            if len(events) != 1 and not any(map(_reads_counts, structure.clocks)):
+            remembers = any(clock.memory for clock in structure.clocks)
+            if len(events) != 1 and not (remembers or _reads_counts(structure)):
                 continue
             if len(events) != 1:
                 raise DataError(
@@ -63,10 +61,13 @@ def entry_of(structure: Structure, data: EventData) -> Entry:
     """Work out how the subjects enter, and refuse if that needs history that the data lack."""
     index_event, last_event = structure.index_events(data), data.enrolment.last_event
     counts, is_given = _prior_counts(structure, data)
+    origin, names = np.nan_to_num(last_event), np.arange(len(structure.happenings))
+    is_latest = data.enrolment.restarted[:, None] | (index_event[:, None] == names)
     entry = Entry(
         state=structure.first_states(data),
-        origin=np.nan_to_num(last_event),
+        origin=origin,
         counts=counts + (index_event[:, None] == np.arange(len(structure.events))),
+        latest=origin[:, None] * is_latest,
         index_event=index_event,
         has_past=(last_event != 0) | counts.any(1),
         from_zero=np.zeros((len(counts), len(structure.clock)), bool),

@@ -7,14 +7,12 @@ from typing import Any
 import numpy as np
 
 from pymc_recurrent.clocks import Entry, Structure
-from pymc_recurrent.clocks.course import Periods, Walk
+from pymc_recurrent.clocks.course import Happenings, Periods, Walk
 from pymc_recurrent.data import EventData
 from pymc_recurrent.data.problems import Problems, suggestion
 from pymc_recurrent.data.rows import NO_EVENT, Rows, ranks
-from pymc_recurrent.graph.terms import Term
+from pymc_recurrent.graph.terms import HISTORY_KINDS, Term
 from pymc_recurrent.replay.columns import Columns
-
-HISTORY_KINDS = ("count", "last_time", "last_gap")
 
 
 def event_codes(structure: Structure, data: EventData) -> np.ndarray:
@@ -101,10 +99,29 @@ class History:
         time = np.where(any_yet, rows.stop[latest], self.entry.origin[rows.subject])
         return {"last_time": time, "last_gap": np.where(any_yet, time - time[latest], 0.0)}
 
+    @cached_property
+    def _happenings(self) -> Happenings:
+        return self.structure.happenings_in(self.data, self.event)
+
+    def _by_name(self, term: Term, row: np.ndarray) -> np.ndarray:
+        """Give a term that names an event or an action."""
+        name, subject = self.structure.named(term.label), self.rows.subject[row]
+        own = self._happenings.name == name
+        since, times = self._happenings.row[own], np.append([0.0, 0.0], self._happenings.time[own])
+        end = np.searchsorted(since, row, "right")
+        count = end - np.searchsorted(since, self.rows.first[subject])
+        if term.kind == "count":
+            return count
+        at_entry = self.entry.latest[subject, name]
+        last, previous = (np.where(count > k, times[end + 1 - k], at_entry) for k in (0, 1))
+        return last if term.kind == "last_time" else last - previous
+
     def value(self, term: Term, row: np.ndarray, own: Any = None) -> np.ndarray:
         """Give a scalar term's value in some rows, for clocks of the event `own`."""
+        if (term.kind.startswith("last_") and term.label) or self.structure.is_planned(term):
+            return self._by_name(term, row)
         if term.kind == "count":
-            event = own if term.label is None else self.structure.event_named(term.label)
+            event = own if term.label is None else self.structure.named(term.label)
             begin, end = self._earlier(event, row)
             return end - begin + self.entry.counts[self.rows.subject[row], event]
         return (self._last[term.kind] if term.kind in HISTORY_KINDS else self.columns[term])[row]

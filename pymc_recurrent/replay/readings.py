@@ -160,8 +160,8 @@ class Readings:
             ~possible.any(1),
             visits.subject,
             lambda i: f"is seen in {seen(before[i])}, and in {seen(i)}, but no moves lead that way",
-            "Check those visits. Otherwise add the move, or if a state can be misread, give "
-            "MultiState misclassified=.",
+            "Check those visits. Otherwise add the move, or if a state can be misread, add "
+            "that reading to MultiState's misclassified=.",
         )
         problems.raise_if_any()
         backwards = possible[::-1].copy()

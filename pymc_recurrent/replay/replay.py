@@ -38,6 +38,8 @@ class Replay:
         """The state in each row, and when each timer ran."""
         require_exact_times(self.data, "A replay of the paths")
         event, entry = event_codes(self.structure, self.data), self.entry
+        if self.structure.actions_read:
+            self.structure.actions_in(self.data)
         walk, periods = self.structure.follow(self.data, entry, event)
         return History(self.structure, self.data, self.columns, entry, event, walk, periods)
 

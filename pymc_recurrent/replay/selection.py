@@ -12,8 +12,8 @@ from pymc_recurrent.data import EventData
 from pymc_recurrent.data.problems import Problems
 from pymc_recurrent.data.rows import NO_EVENT
 from pymc_recurrent.frailty.base import NOT_FRAIL
+from pymc_recurrent.graph.terms import HISTORY_KINDS
 from pymc_recurrent.processes.specification import Specification
-from pymc_recurrent.replay.history import HISTORY_KINDS
 
 
 def _is_known(structure: Structure, escaped: np.ndarray, state: int, afresh: bool) -> bool:
@@ -23,7 +23,8 @@ def _is_known(structure: Structure, escaped: np.ndarray, state: int, afresh: boo
         return False
     for timer in np.flatnonzero(escaped[state]).tolist():
         clock = structure.clocks[structure.clock[timer]]
-        reads = any(term.kind in HISTORY_KINDS for term in clock.terms)
+        reads = any(x.kind in HISTORY_KINDS and not structure.is_planned(x) for x in clock.terms)
+        reads |= structure.reduces[timer, past.events].any()
         if len(past.events) and (reads or clock.keeps_time):
             return False
         unaffected = past.never_restarted[timer] or (afresh and not len(past.events))
@@ -75,4 +76,5 @@ def before_entry(
         prior_events={},
     )
     earlier = replace(data, rows=rows, states=structure.states, enrolment=enrolment)
+    earlier = earlier.split_at_actions()
     return specification.with_structure(structure.with_runs(escaped)), earlier

@@ -9,9 +9,9 @@ from pymc_recurrent.clocks.time_scales import is_ready
 from pymc_recurrent.data.cells import as_number
 from pymc_recurrent.data.problems import Problems
 from pymc_recurrent.data.rows import NO_EVENT, changes, ranks
-from pymc_recurrent.graph.terms import ROW_KINDS, Term, scalar_terms
+from pymc_recurrent.graph.terms import HISTORY_KINDS, ROW_KINDS, Term, scalar_terms
 from pymc_recurrent.replay.columns import stacked
-from pymc_recurrent.replay.history import HISTORY_KINDS, History
+from pymc_recurrent.replay.history import History
 
 ROUNDING = 64 * np.finfo(np.float64).eps
 """The share of a time by which an age that is taken from it may be wrong."""

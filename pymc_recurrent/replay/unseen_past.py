@@ -8,7 +8,7 @@ from pymc_recurrent.clocks.past import Past
 from pymc_recurrent.clocks.time_scales import ACCUMULATED, CALENDAR, GAP
 from pymc_recurrent.data import EventData
 from pymc_recurrent.data.problems import Problems
-from pymc_recurrent.graph.terms import ROW_KINDS, terms_in
+from pymc_recurrent.graph.terms import HISTORY_KINDS, ROW_KINDS, terms_in
 from pymc_recurrent.memory import ELAPSED, Memory
 
 
@@ -22,7 +22,7 @@ class _Unseen:
     before : ndarray of int
         How many of each event came before entry: 0, 1, or 2 for more or an unknown number.
     unknown : dict
-        For an age, a memory, a gap and a count: a timer of each subject that lacks it, or -1.
+        For each thing that may be unknown: a timer of each subject that lacks it, or -1.
     impossible : ndarray of int
         An event that each subject is said to have had, but cannot have had, or -1.
     """
@@ -37,7 +37,10 @@ class _Unseen:
         before, n = entry.counts - self.index, len(self.start)
         self.before = np.where(is_given, np.minimum(before, 2), 2 * ~self.restarted[:, None])
         self.needs_origin, self.impossible = np.zeros(n, bool), np.full(n, -1)
-        self.unknown = {name: np.full(n, -1) for name in ("age", "memory", "gap", "count")}
+        self.unknown = {
+            name: np.full(n, -1) for name in ("age", "memory", "gap", "count", "time", "share")
+        }
+        self._actions, self._subject = structure.actions_in(data), data.rows.subject
 
     def work_out(self) -> None:
         """Fill in the entry's arrays by timer, for each kind of subject in turn."""
@@ -55,6 +58,8 @@ class _Unseen:
             self._ages(past, later, own[dated & ~self.restarted[own]])
             for timer in np.flatnonzero(later).tolist():
                 self._memory(past, timer, own)
+                self._shares(past, timer, own)
+            self._last_times(past, own[~self.restarted[own]])
             self._terms(past, own[~self.restarted[own] & ~self.timeless[own]])
 
     def _ages(self, past: Past, later: np.ndarray, own: np.ndarray) -> None:
@@ -83,12 +88,41 @@ class _Unseen:
         for index, clock in enumerate(structure.clocks if len(latest) else ()):
             timer = int(np.argmax(structure.clock == index))
             for term in clock.terms:
-                if term.kind == "last_gap":
+                named = term.kind in HISTORY_KINDS and term.label and structure.named(term.label)
+                if term.kind == "last_gap" and (term.label is None or named in past.events):
                     self.unknown["gap"][own] = timer
                 elif term.kind == "count" and len(latest) == 1 and not self.is_given[latest[0]]:
-                    named = term.label and structure.event_named(term.label)
-                    if latest[0] == (structure.event[timer] if term.label is None else named):
-                        self.unknown["count"][own[self.entry.index_event[own] < 0]] = timer
+                    counted = structure.event[timer] if term.label is None else named
+                    lacking = (self.entry.index_event[own] < 0) & (latest[0] == counted)
+                    self.unknown["count"][own[lacking]] = timer
+
+    def _last_times(self, past: Past, own: np.ndarray) -> None:
+        """Give `last_event` to the event that it must be of, and note the others that are read."""
+        structure, entry = self.structure, self.entry
+        if len(past.latest) == 1:
+            entry.latest[own, past.latest[0]] = entry.origin[own]
+        for timer, clock in enumerate(structure.clock):
+            for term in structure.clocks[clock].terms:
+                is_named = term.kind.startswith("last_") and term.label
+                if is_named and (event := structure.named(term.label)) in past.events:
+                    known = (list(past.latest) == [event]) & (entry.origin[own] > 0)
+                    self.unknown["time"][own[~known]] = timer
+
+    def _shares(self, past: Past, timer: int, own: np.ndarray) -> None:
+        """Note the ages of which a share was kept at a moment when they are not known."""
+        structure, entry, reduces = self.structure, self.entry, self.structure.reduces[timer]
+        clock = structure.clocks[structure.clock[timer]]
+        if not clock.age_kept or not clock.reads_time_scale:
+            return
+        restarted = past.restarted_last[timer] and structure.scale[timer] != CALENDAR
+        by_event = reduces[past.events].any() and (clock.memory_adds_age or not restarted)
+        unknown = by_event & ~self.restarted & ~entry.brings[:, timer]
+        if clock.memory_adds_age:
+            chosen = reduces[self._actions.name]
+            who, time = self._subject[self._actions.row[chosen]], self._actions.time[chosen]
+            unknown[who[entry.brings[who, timer] & (time < self.start[who])]] = True
+            unknown[who[entry.updated[who, timer] & (time < entry.origin[who])]] = True
+        self.unknown["share"][own[unknown[own]]] = timer
 
     def _memory(self, past: Past, timer: int, own: np.ndarray) -> None:
         """Start a timer's memory from ``at_entry`` or from `last_event`, or note it as unknown."""
@@ -131,7 +165,8 @@ class _Unseen:
 
 def _refuse_unknown(unseen: _Unseen, data: EventData) -> None:
     structure, start, problems = unseen.structure, unseen.start, Problems(data.subjects)
-    remembers = any(t.kind.startswith("last_") for clock in structure.clocks for t in clock.terms)
+    terms = [t for clock in structure.clocks for t in clock.terms if not structure.is_planned(t)]
+    remembers = any(t.kind.startswith("last_") for t in terms)
     at_risk = data.rows.stop[data.rows.last] > start
 
     def clock(what: str, i: int) -> str:
@@ -181,6 +216,28 @@ def _refuse_unknown(unseen: _Unseen, data: EventData) -> None:
         lambda i: f"had an event at time {unseen.entry.origin[i]}, after a gap of unknown length",
         "The model reads pr.last_gap(). Start its rows before that event, or pass "
         'last_event="start" to treat it as new at entry.',
+    )
+    problems.add(
+        "unknown time at entry",
+        (unseen.unknown["time"] >= 0) & at_risk,
+        None,
+        lambda i: (
+            f"enters at time {start[i]}, and the clock of {clock('time', i)} needs to know "
+            "when it last had an event of a given name"
+        ),
+        "Start its rows before that event, or rule it out with prior_events={event: 0}, or pass "
+        'last_event="start" to treat it as new at entry.',
+    )
+    problems.add(
+        "unknown age kept before entry",
+        (unseen.unknown["share"] >= 0) & at_risk,
+        None,
+        lambda i: (
+            f"enters at time {start[i]}, and what age_kept had left of the age of "
+            f"{clock('share', i)} is not known"
+        ),
+        "Start its rows at time 0, or pass last_event=0 if it had no event. With a VirtualAge, "
+        "give at_entry= and delete the actions before entry.",
     )
     _note_unknown_memories(unseen, at_risk, problems)
     problems.raise_if_any()

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pymc_recurrent.clocks import Entry
+from pymc_recurrent.clocks.course import Happenings
 
 
 def _record(integers: str = "", reals: str = "", flags: str = "", bits: str = "") -> np.dtype:
@@ -16,7 +17,8 @@ def _record(integers: str = "", reals: str = "", flags: str = "", bits: str = ""
 class TimelineArrays(NamedTuple):
     """A timeline's rows. A subject's begin at its offset, and are open from its `split` on.
 
-    `values` is by row and term. It is NaN where a term has no value.
+    `values` is by row and term. It is NaN where a term has no value. The `actions` before a row
+    begin at its position in `due`. A subject's tally starts at its time `zero`.
     """
 
     offsets: np.ndarray
@@ -26,15 +28,21 @@ class TimelineArrays(NamedTuple):
     event: np.ndarray
     values: np.ndarray
     entry: Entry
+    actions: Happenings
+    due: np.ndarray
+    zero: np.ndarray
 
 
 TIMER = _record(
-    "clock event scale trigger power", "delay ready zero memory first_memory updated_at", "on"
+    "clock event scale trigger power",
+    "delay ready zero kept memory first_memory updated_at owed",
+    "on",
 )
 """A timer. Its integers and its delay are fixed: see `Structure` and `Specification.power`.
 
-It can fire from time `ready`, and its age is 0 at time `zero`. Its memory, if it has one, was last
-updated at `updated_at`, and goes back to `first_memory` if rules renew it.
+It can fire from time `ready`, and its age is `kept` at time `zero`. Its memory, if it has one, was
+last updated at `updated_at`, and goes back to `first_memory` if rules renew it. It fires after the
+exposure that is `owed`, which is NaN until it is drawn.
 """
 
 
@@ -50,6 +58,8 @@ class Timers(NamedTuple):
         A callback enables them. Otherwise `runs` and `target` do, as in `StateGraph`.
     ends_path : ndarray of bool
         By state and event.
+    shares : ndarray of int
+        As `share_blocks` gives it.
     """
 
     each: np.ndarray
@@ -58,6 +68,7 @@ class Timers(NamedTuple):
     runs: np.ndarray
     target: np.ndarray
     ends_path: np.ndarray
+    shares: np.ndarray
 
 
 class Request(NamedTuple):
@@ -76,8 +87,6 @@ class Request(NamedTuple):
         are then spread evenly, and each is forced to have an event, as `rare` describes.
     rarity : ndarray of int
         How each event is tallied, as `rare` describes. It is empty if all are common.
-    study_clock : bool
-        The tally's grid is on the data's time axis, and not the time since the first open row.
     """
 
     seed: np.uint64
@@ -86,7 +95,22 @@ class Request(NamedTuple):
     most: int
     for_means: bool = False
     rarity: np.ndarray = np.empty(0, np.int64)
-    study_clock: bool = False
+
+
+class Prices(NamedTuple):
+    """What is paid, at a continuous rate of `discount`.
+
+    Attributes
+    ----------
+    each : ndarray
+        For each event and action.
+    rates : ndarray
+        For a unit of time in each column of `Tally.entries`.
+    """
+
+    each: np.ndarray
+    rates: np.ndarray
+    discount: float
 
 
 class Tally(NamedTuple):
@@ -102,6 +126,9 @@ class Tally(NamedTuple):
     entries, entry_times : ndarray
         Entries to each state less exits from it, and the same sum of their times. A last column is
         for the paths in which rules have stopped all the clocks, whatever their state.
+    costs : ndarray
+        By group and step: what was paid for events and actions, less the rate of each entry times
+        its discounted time.
     """
 
     grid: np.ndarray
@@ -110,6 +137,8 @@ class Tally(NamedTuple):
     firsts: np.ndarray
     entries: np.ndarray
     entry_times: np.ndarray
+    costs: np.ndarray
+    prices: Prices
 
 
 REPORT = _record("events explosions subject timer", "time")
@@ -142,14 +171,16 @@ class Output(NamedTuple):
 
 PATH = _record(
     "index subject replicate state events step drawn",
-    "zero weight",
-    "must_fire is_branch retracing",
+    "zero weight remaining",
+    "must_fire is_branch retracing has_moved",
     "stream",
 )
 """The path that is being simulated.
 
 It has had `events`, in `step` rounds of first reaction, and has `drawn` numbers from its `stream`.
-The tally's grid starts at time `zero`. `rare` describes its weight and its flags.
+The tally's grid starts at time `zero`. `rare` describes its weight and its flags. While it must
+fire, the timers that have not yet been drawn have the exposure that is `remaining`. It `has_moved`
+if the timers differ from their copies in `Scratch`.
 """
 BRANCH = _record("step timer", "time weight")
 """Where a path's branch leaves it. A step of -1 - row is that row of the path with no event."""
@@ -165,10 +196,9 @@ class Scratch(NamedTuple):
     registers, timers, passed : ndarray
         Copies from the start of a subject's open rows, to which each of its paths goes back.
     exposure : ndarray
-        By open row and timer, the integrated hazard if nothing happens. A last column has the sum
-        over all later rows, with frailty.
-    remaining : ndarray
-        By timer, the sum of that over it and later timers in this row, and over later rows.
+        By timer, the integrated hazard over the open rows if no event happens, without frailty.
+    no_rows : ndarray
+        An empty table.
     """
 
     path: np.ndarray
@@ -177,7 +207,7 @@ class Scratch(NamedTuple):
     timers: np.ndarray
     passed: np.ndarray
     exposure: np.ndarray
-    remaining: np.ndarray
+    no_rows: np.ndarray
 
 
 class Job(NamedTuple):

@@ -9,7 +9,13 @@ import numpy as np
 
 from pymc_recurrent.clocks import Entry, RuleSet, StateGraph
 from pymc_recurrent.clocks.rules import Setting
-from pymc_recurrent.clocks.time_scales import CALENDAR, first_ready, next_ready
+from pymc_recurrent.clocks.time_scales import (
+    CALENDAR,
+    carried_zero,
+    first_ready,
+    next_ready,
+    restarts,
+)
 from pymc_recurrent.data import EventData
 from pymc_recurrent.data.cells import as_number, positions
 from pymc_recurrent.graph.machine.callback import call_back
@@ -18,14 +24,10 @@ from pymc_recurrent.graph.terms import Term, scalar_terms
 from pymc_recurrent.kernels.jit import inlined
 from pymc_recurrent.processes.specification import Specification
 from pymc_recurrent.simulation.arrays import TIMER, Timers
+from pymc_recurrent.simulation.program import share_blocks
 
-BEGIN, FIRE, SAVE, RESTORE = range(FOREIGN_CALL + 1, FOREIGN_CALL + 5)
+BEGIN, FIRE, ACT, SAVE, RESTORE = range(FOREIGN_CALL + 1, FOREIGN_CALL + 6)
 """What compiled code can ask of the rules."""
-
-
-@inlined
-def _set(timer: Any, on: bool, ready: float) -> None:
-    timer.on, timer.ready, timer.zero = on, ready, 0.0 if timer.scale == CALENDAR else ready
 
 
 @inlined
@@ -34,8 +36,9 @@ def enable_at_entry(machine: Machine, timers: Timers, entry: Entry, subject: int
     state, origin = entry.state[subject], entry.origin[subject]
     for k in range(len(timers.each)):
         timer, since = timers.each[k], 0.0 if entry.from_zero[subject, k] else origin
-        on = not timers.by_rules and timers.runs[state, k]
-        _set(timer, on, first_ready(timer.scale, timer.delay, since))
+        timer.on = not timers.by_rules and timers.runs[state, k]
+        timer.ready, timer.kept = first_ready(timer.scale, timer.delay, since), 0.0
+        timer.zero = 0.0 if timer.scale == CALENDAR else timer.ready
     return call_back(machine.callback, BEGIN, subject, origin) if timers.by_rules else state
 
 
@@ -51,17 +54,33 @@ def enable_at_event(
         timer = timers.each[k]
         fired = timer.on and timer.event == event
         ready = next_ready(timer.scale, timer.delay, timer.on, fired, timer.ready, before, now)
-        _set(timer, timers.runs[state, k], ready)
+        if restarts(timer.scale, timer.on, fired):
+            timer.zero, timer.kept = ready, 0.0
+        else:
+            timer.zero = carried_zero(timer.scale, timer.on, timer.zero, before, now)
+        timer.on, timer.ready = timers.runs[state, k], ready
     return state
+
+
+@inlined
+def enable_at_action(machine: Machine, timers: Timers, state: int, name: int, now: float) -> int:
+    """Let any rules react to an action, and give the state."""
+    return call_back(machine.callback, ACT, name, now) if timers.by_rules else state
+
+
+@inlined
+def any_running(timers: Timers) -> bool:
+    """Tell whether any timer is on."""
+    running = False
+    for k in range(len(timers.each)):
+        running |= timers.each[k].on
+    return running
 
 
 @inlined
 def stopped_by_rules(timers: Timers) -> bool:
     """Tell whether rules have left no clock running. On a graph, the state shows that."""
-    stopped = timers.by_rules
-    for k in range(len(timers.each) if stopped else 0):
-        stopped &= not timers.each[k].on
-    return stopped
+    return timers.by_rules and not any_running(timers)
 
 
 @inlined
@@ -87,16 +106,19 @@ class Enabler:
             tables = False, structure.runs.copy(), structure.target.astype(np.int64)
         else:
             tables = True, np.empty((0, 0), bool), np.empty((0, 0), np.int64)
-        self.timers = Timers(each, passed, *tables, np.ascontiguousarray(structure.ends_path()))
+        ends_path = np.ascontiguousarray(structure.ends_path())
+        self.timers = Timers(each, passed, *tables, ends_path, share_blocks(specification))
 
     def obey(self, command: int, index: int, time: float) -> int:
-        """Carry out a command for a subject or an event, and give the state that results."""
+        """Carry out a command for a subject or a happening, and give the state that results."""
         if command == BEGIN:
             rules = self._specification.structure
             assert isinstance(rules, RuleSet)
             self._run = rules.start(self._data.subjects[index].item(), time, self._set_timer)
         elif command == FIRE:
             self._run._fire(index, time)
+        elif command == ACT:
+            self._run._act(self._specification.structure.happenings[index], time)
         elif command == SAVE:
             self._saved = self._run._fork()
         else:
@@ -108,7 +130,8 @@ class Enabler:
         timer["on"] = setting is not None
         if setting:
             timer["zero"], timer["ready"], clock = setting.zero, setting.ready, timer["clock"]
-            if setting.renews and specification.clocks[clock].has_added_age:
+            timer["kept"] = 0.0
+            if setting.renews and specification.clocks[clock].memory_adds_age:
                 timer["memory"] = timer["first_memory"]
             for i, term in enumerate(specification.row_terms):
                 cell, is_read = setting.values.get(term.label), term in self._reads[clock]

@@ -1,5 +1,8 @@
 """Simulate paths by first reaction: each running timer proposes a time, and the earliest wins.
 
+A timer keeps what is left of its draw from row to row, until an event. So where the rows are split
+does not change a path, and nearby plans of actions give nearby paths.
+
 Read it from `run_paths` upwards. The calls of `rare` do nothing unless only means are wanted.
 """
 
@@ -8,16 +11,24 @@ from typing import Any
 
 import numpy as np
 
-from pymc_recurrent.graph.machine.interpreter import load_row, run
-from pymc_recurrent.kernels.jit import compiled, inlined
+from pymc_recurrent.graph.machine.interpreter import run
+from pymc_recurrent.kernels.jit import compiled, inlined, subroutine
+from pymc_recurrent.kernels.references import reference
 from pymc_recurrent.simulation import rare
 from pymc_recurrent.simulation import registers as reg
 from pymc_recurrent.simulation.arrays import Job, Output
 from pymc_recurrent.simulation.enabling import RESTORE, SAVE, stopped_by_rules, tell_rules
 from pymc_recurrent.simulation.random_numbers import open_stream, uniform
 from pymc_recurrent.simulation.stepping import focus, follow, happen
-from pymc_recurrent.simulation.tally import add_event, add_explosion, add_move, add_stop
-from pymc_recurrent.simulation.waiting import wait
+from pymc_recurrent.simulation.tally import (
+    STOPPED,
+    add_entry,
+    add_event,
+    add_explosion,
+    add_move,
+    begin_open_row,
+)
+from pymc_recurrent.simulation.waiting import integral, wait
 
 CEILING = 1_000_000
 """A path is stopped and flagged as exploded at this many events."""
@@ -35,18 +46,27 @@ def _next_event(job: Job, path: Any, row: int, now: float) -> tuple[int, float]:
     """Give the timer that fires next and when, or `NO_TIMER` and the row's end, or `INVALID`."""
     machine, timers = job.machine, job.timers
     winner, time = NO_TIMER, job.rows.stop[row]
+    goes_on = row + 1 < job.rows.offsets[path.subject + 1]
     for k in range(len(timers.each)):
-        if not timers.each[k].on:
+        timer = timers.each[k]
+        if not timer.on:
             continue
-        u = uniform(job.request, path)
-        target = rare.forced_exposure(job, path, k, u) if path.must_fire else -math.log(u)
-        begin = max(now, timers.each[k].ready)
-        if begin >= time:
+        if math.isnan(timer.owed):
+            u = uniform(job.request, path)
+            timer.owed = rare.forced_exposure(job, path, k, u) if path.must_fire else -math.log(u)
+        begin = max(now, timer.ready)
+        if begin >= time or (timer.owed == np.inf and path.events == 0):
             continue
         clock = focus(machine, timers, job.rows, row, k, begin)
         ratio = run(machine, clock, reg.RATIO) * rare.frailty_of(job, path, k)
-        proposal = begin + wait(machine, clock, time - begin, target / ratio)
-        if not (proposal >= 0 and ratio >= 0 and machine.registers[reg.AGE] >= 0):
+        valid = ratio >= 0 and machine.registers[reg.AGE] >= 0
+        if goes_on and winner == NO_TIMER and valid:
+            spent = ratio * integral(machine, clock, time - begin)
+            if 0 <= spent < timer.owed:
+                timer.owed -= spent
+                continue
+        proposal = begin + wait(machine, clock, time - begin, timer.owed / ratio)
+        if not (proposal >= 0 and valid):
             report = job.out.report[0]
             report.subject, report.timer, report.time = path.subject, k, begin
             return INVALID, begin
@@ -66,9 +86,15 @@ def _log(out: Output, path: Any, event: int, time: float) -> None:
 
 
 @inlined
+def _forget_draws(job: Job) -> None:
+    for k in range(len(job.timers.each)):
+        job.timers.each[k].owed = np.nan
+
+
+@inlined
 def _fire(job: Job, path: Any, row: int, event: int, time: float) -> bool:
     """Apply and record an event, and tell whether the path goes on."""
-    out, source, first = job.out, path.state, rare.is_first(job, event)
+    out, source, first = job.out, path.state, rare.is_first(job, path, event)
     rarity = job.request.rarity[event] if len(job.request.rarity) else rare.COMMON
     # A faint event has been tallied by its hazard, and so has its move if that ends the path.
     move_is_tallied = rarity != rare.COMMON and job.timers.ends_path[source, event]
@@ -76,11 +102,12 @@ def _fire(job: Job, path: Any, row: int, event: int, time: float) -> bool:
         return False
     path.state = happen(job.machine, job.timers, job.rows, row, source, event, time)
     _log(out, path, event, time)
+    _forget_draws(job)
     if len(out.tally.grid) and not path.retracing:
         if not move_is_tallied:
             add_move(out.tally, path, time, path.weight, source, path.state)
         if stopped_by_rules(job.timers):
-            add_stop(out.tally, path, time, path.weight)
+            add_entry(out.tally, path, time, path.weight, STOPPED)
         weight = path.weight if rarity == rare.COMMON else 0.0
         if not add_event(out.tally, path, time, weight, event, first):
             return False
@@ -95,9 +122,6 @@ def _fire(job: Job, path: Any, row: int, event: int, time: float) -> bool:
 @inlined
 def _run_row(job: Job, path: Any, row: int) -> bool:
     """Simulate the events of one open row, and tell whether the path goes on."""
-    load_row(job.machine, job.rows.values, row)
-    if path.must_fire:
-        rare.sum_remaining(job, path, row)
     now = job.rows.start[row]
     while True:
         winner, time = _next_event(job, path, row, now)
@@ -116,22 +140,6 @@ def _run_row(job: Job, path: Any, row: int) -> bool:
 
 
 @inlined
-def _run_path(job: Job, path: Any) -> None:
-    """Simulate a path through its subject's open rows."""
-    first, end = job.rows.split[path.subject], job.rows.offsets[path.subject + 1]
-    path.events, path.step, path.retracing = 0, 0, path.is_branch
-    path.weight = rare.chance_of_an_event(job, path) if path.must_fire else 1.0
-    open_stream(job.request, path)
-    if path.is_branch:
-        first = max(first, -1 - job.scratch.branch[0].step)
-    elif len(job.request.rarity) and path.weight < 1:
-        rare.tally_quiet_path(job, path, 1 - path.weight)
-    for row in range(first, end if path.weight > 0 else first):
-        if not _run_row(job, path, row):
-            return
-
-
-@inlined
 def _copy(source: Any, target: Any) -> None:
     """Copy one subject's registers, timers and passed values, each set given as a tuple."""
     for i in range(min(len(source[0]), len(target[0]))):
@@ -142,6 +150,51 @@ def _copy(source: Any, target: Any) -> None:
             target[2][k, term] = source[2][k, term]
 
 
+@subroutine
+def _save(job: Job) -> None:
+    """Note how a subject stands when its open rows begin."""
+    scratch, timers = job.scratch, job.timers
+    saved = scratch.registers, scratch.timers, scratch.passed
+    _copy((job.machine.registers, timers.each, timers.passed), saved)
+    tell_rules(job.machine, timers, SAVE)
+
+
+@subroutine
+def _restore(job: Job, path: Any, state: int) -> None:
+    """Go back to that, unless nothing has changed."""
+    scratch, timers = job.scratch, job.timers
+    if path.has_moved:
+        saved, failed = (
+            (scratch.registers, scratch.timers, scratch.passed),
+            job.machine.registers[reg.FAILED],
+        )
+        _copy(saved, (job.machine.registers, timers.each, timers.passed))
+        job.machine.registers[reg.FAILED] = failed
+        tell_rules(job.machine, timers, RESTORE)
+    path.state, path.has_moved = state, False
+
+
+@inlined
+def _run_path(job: Job, path: Any, state: int, has_actions: bool) -> None:
+    """Simulate a path through its subject's open rows."""
+    first, end = job.rows.split[path.subject], job.rows.offsets[path.subject + 1]
+    path.events, path.step, path.retracing = 0, 0, path.is_branch
+    path.weight = rare.chance_of_an_event(job, path) if path.must_fire else 1.0
+    open_stream(job.request, path)
+    if not path.is_branch and path.weight < 1 and (len(job.request.rarity) or has_actions):
+        _restore(job, path, state)
+        rare.tally_quiet_path(job, path, 1 - path.weight)
+        path.has_moved = has_actions
+    _restore(job, path, state)
+    _forget_draws(job)
+    path.has_moved = True
+    for row in range(first, end if path.weight > 0 else first):
+        begin_open_row(job, path, row, 0.0 if path.retracing else path.weight)
+        is_skipped = path.is_branch and row < -1 - job.scratch.branch[0].step
+        if not is_skipped and not _run_row(job, path, row):
+            return
+
+
 @inlined
 def _must_stop(job: Job) -> bool:
     report = job.out.report[0]
@@ -150,35 +203,32 @@ def _must_stop(job: Job) -> bool:
 
 
 @compiled
-def run_paths(job: Job) -> None:
+def run_paths(arrays: Job) -> None:
     """Take each subject through its observed rows, and then simulate each of its paths."""
-    machine, timers, rows, request, out, scratch = job
-    path, branch = scratch.path[0], scratch.branch[0]
-    current = machine.registers, timers.each, timers.passed
-    saved = scratch.registers, scratch.timers, scratch.passed
+    job = reference(arrays)
+    machine, timers, rows = job.machine, job.timers, job.rows
+    request, out, scratch = job.request, job.out, job.scratch
+    path, branch, grid = scratch.path[0], scratch.branch[0], out.tally.grid
     for subject in range(len(rows.split)):
-        state = follow(machine, timers, rows, subject, scratch.exposure[:0])
-        if len(out.tally.grid):
-            out.tally.entries[out.tally.group[subject], 0, state] += request.replicates
+        state, first = follow(machine, timers, rows, subject, scratch.no_rows), rows.split[subject]
+        has_actions = rows.due[rows.offsets[subject + 1]] > rows.due[first]
+        path.subject, path.zero, path.has_moved = subject, rows.zero[subject], False
+        if len(grid) and rows.start[first] <= path.zero + grid[-1]:
+            add_entry(out.tally, path, rows.start[first], float(request.replicates), state)
             if stopped_by_rules(timers):
-                out.tally.entries[out.tally.group[subject], 0, -1] += request.replicates
+                add_entry(out.tally, path, rows.start[first], float(request.replicates), STOPPED)
+        if request.replicates > 1 or request.for_means:
+            _save(job)
         # If a hazard is invalid somewhere, paths are not forced, since they may never get there.
         forced = request.for_means and rare.measure_open_rows(job, subject)
-        _copy(current, saved)
-        if request.replicates > 1 or len(request.rarity):
-            tell_rules(machine, timers, SAVE)
-        path.subject = subject
-        path.zero = 0.0 if request.study_clock else rows.start[rows.split[subject]]
+        path.has_moved = request.for_means and has_actions
         for replicate in range(request.replicates):
             path.index, path.replicate = subject * request.replicates + replicate, replicate
             branch.weight = 0.0
             for is_branch in (False, True):
                 if is_branch and branch.weight == 0:
                     break
-                if replicate or is_branch:
-                    _copy(saved, current)
-                    tell_rules(machine, timers, RESTORE)
-                path.state, path.must_fire, path.is_branch = state, forced, is_branch
-                _run_path(job, path)
+                path.must_fire, path.is_branch = forced, is_branch
+                _run_path(job, path, state, has_actions)
                 if _must_stop(job):
                     return

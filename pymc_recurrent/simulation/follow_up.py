@@ -10,7 +10,7 @@ from pymc_recurrent.replay.replay import Replay
 
 CLEAR_SCORE = 4.0
 """A log-rank score, in standard errors, that shows censoring to depend on something."""
-MOST_STRATA = 50
+MOST_STRATA, FEW_LEVELS, FEWEST_IN_A_HALF = 50, 20, 50
 AGREEMENT = 0.05
 """Two readings of the censoring agree if their total times at risk are within this share."""
 
@@ -87,8 +87,8 @@ def _inferred(records: Records, exponentials: np.ndarray) -> np.ndarray:
     """Draw the end of each subject's follow-up, or give NaN where the records do not show it.
 
     A study may end at a time on its clock, or some time after each entry. Each reading holds only
-    if censoring, measured that way, is unrelated to the traits. Failing both, a trait with few
-    values splits the subjects.
+    if censoring, measured that way, is unrelated to the traits. Failing both, a trait splits
+    the subjects: by its values if it has few, or else at its median if they all entered together.
     """
     entry, last, ended, traits = records
     censored, result = ~ended & (last > entry), np.full(len(entry), np.nan)
@@ -111,9 +111,12 @@ def _inferred(records: Records, exponentials: np.ndarray) -> np.ndarray:
         at_risk = [(np.where(ended, ends, last) - entry).sum() for ends in readings]
         return readings[0] if np.ptp(at_risk) <= AGREEMENT * max(at_risk) else result
     sizes = np.array([len(np.unique(trait)) for trait in traits.T])
-    score = np.where(sizes <= MOST_STRATA, np.min(scores, axis=0), 0)
+    can_halve = np.ptp(entry) == 0 and len(entry) >= 2 * FEWEST_IN_A_HALF
+    score = np.where((sizes <= MOST_STRATA) | can_halve, np.min(scores, axis=0), 0)
     if score.max() >= CLEAR_SCORE:
         trait = traits[:, score.argmax()]
+        if sizes[score.argmax()] > (FEW_LEVELS if can_halve else MOST_STRATA):
+            trait = rankdata(trait) > (len(trait) + 1) / 2
         for stratum in trait == np.unique(trait)[:, None]:
             result[stratum] = _inferred(records.only(stratum), exponentials[stratum])
     return result

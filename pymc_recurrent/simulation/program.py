@@ -52,27 +52,40 @@ def _memory_sections(clock: Clock) -> dict[int, Any]:
         reg.START: start,
         reg.AT_ENTRY: at_entry,
         reg.UPDATE: kept * MEMORY.variable() + added,
-        reg.ADDED_AGE: reading if clock.has_added_age else None,
+        reg.ADDED_AGE: reading if clock.memory_adds_age else None,
     }
+
+
+def _first_term(specification: Specification) -> int:
+    return reg.COUNTS + reg.STRIDE * len(specification.structure.happenings)
 
 
 def _place_terms(graph: ScalarGraph, specification: Specification) -> None:
     """Give each term its register."""
     structure, columns = specification.structure, specification.row_terms
-    graph.allocate((reg.COUNTS + len(structure.events),), PER_STEP)
+    graph.allocate((_first_term(specification),), PER_STEP)
     level = PER_STEP if structure.passes_values else PER_ROW
     place = dict(zip(columns, graph.allocate((len(columns),), level), strict=True))
     place |= {terms.TIME: reg.TIME, MEMORY: reg.MEMORY, ELAPSED: reg.ELAPSED}
     place |= {Term("last_time"): reg.LAST_TIME, Term("last_gap"): reg.LAST_GAP}
+    place[Term("count")] = reg.OWN_COUNT
     for term in terms_in(specification.expressions()):
-        if term.kind == "count":
-            is_own = term.label is None
-            place[term] = (
-                reg.OWN_COUNT if is_own else reg.COUNTS + structure.event_named(term.label)
-            )
+        if term.kind in reg.BY_NAME and term.label is not None:
+            place[term] = reg.BY_NAME[term.kind] + reg.STRIDE * structure.named(term.label)
         elif term.kind == "cols":
             place[term] = stacked(term, place.__getitem__)
     graph.known |= {term: np.asarray(register) for term, register in place.items()}
+
+
+def share_blocks(specification: Specification) -> np.ndarray:
+    """Give the block of each share by clock and happening, or -1. With none there are no rows."""
+    structure, frailty = specification.structure, specification.frailty
+    names = [(k, x) for k, clock in enumerate(structure.clocks) for x in clock.age_kept.parameters]
+    blocks = np.full((len(structure.clocks) * bool(names), len(structure.happenings)), -1)
+    first = len(structure.clocks) + (len(list(frailty.expressions())) if frailty else 0)
+    for block, (clock, name) in enumerate(names, first):
+        blocks[clock, structure.named(name)] = block
+    return blocks
 
 
 class Program:
@@ -99,10 +112,12 @@ class Program:
         ]
         if specification.frailty:
             blocks += [{reg.PARAMETER: value} for value in specification.frailty.expressions()]
+        for kept in (clock.age_kept for clock in specification.clocks):
+            blocks += [{reg.PARAMETER: kept.share(name)} for name in kept.parameters]
         self._machine = assemble(
             graph,
             [[block.get(section) for section in range(reg.SECTIONS)] for block in blocks],
-            reg.COUNTS + len(specification.structure.events),
+            _first_term(specification),
         )
         self.foreign = graph.foreign
 

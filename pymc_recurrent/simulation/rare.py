@@ -17,13 +17,13 @@ from typing import Any
 
 import numpy as np
 
-from pymc_recurrent.graph.machine.interpreter import load_row, run
+from pymc_recurrent.graph.machine.interpreter import run
 from pymc_recurrent.kernels.jit import inlined, subroutine
 from pymc_recurrent.simulation import registers as reg
 from pymc_recurrent.simulation.arrays import Job
 from pymc_recurrent.simulation.random_numbers import branch_uniform, change_stream, faint_uniform
-from pymc_recurrent.simulation.stepping import exposure, focus
-from pymc_recurrent.simulation.tally import add_event, add_move
+from pymc_recurrent.simulation.stepping import begin_row, exposure, focus
+from pymc_recurrent.simulation.tally import add_event, add_move, begin_open_row
 from pymc_recurrent.simulation.waiting import integral, wait
 
 COMMON, FAINT, BRANCHES = range(3)
@@ -39,49 +39,46 @@ def frailty_of(job: Job, path: Any, k: int) -> float:
 
 
 @inlined
-def is_first(job: Job, event: int) -> bool:
-    """Tell whether an event has not yet happened in the open rows."""
-    return job.machine.registers[reg.COUNTS + event] == job.scratch.registers[reg.COUNTS + event]
+def is_first(job: Job, path: Any, event: int) -> bool:
+    """Tell whether an event has not yet happened in the time that is tallied."""
+    began = max(path.zero, job.rows.start[job.rows.split[path.subject]])
+    return job.machine.registers[reg.TIMES + reg.STRIDE * event] <= began
 
 
 @inlined
 def measure_open_rows(job: Job, subject: int) -> bool:
     """Integrate each timer over the open rows, given no event, and tell whether all were valid."""
-    rows, valid, first = job.rows, True, job.rows.split[subject]
-    for row in range(first, rows.offsets[subject + 1]):
-        load_row(job.machine, rows.values, row)
-        for k in range(len(job.timers.each)):
+    rows, total, valid = job.rows, job.scratch.exposure, True
+    for k in range(len(total)):
+        total[k] = 0.0
+    for row in range(rows.split[subject], rows.offsets[subject + 1]):
+        begin_row(job.machine, job.timers, rows, row, 0)
+        for k in range(len(total)):
             own = exposure(job.machine, job.timers, rows, row, k)
-            job.scratch.exposure[row - first, k], valid = own, valid and own >= 0
+            total[k], valid = total[k] + own, valid and own >= 0
     return valid
 
 
 @inlined
-def sum_remaining(job: Job, path: Any, row: int) -> None:
-    """Fill in `Scratch.remaining` for a row."""
-    own, remaining = job.scratch.exposure[row - job.rows.split[path.subject]], job.scratch.remaining
-    remaining[-1] = own[-1]
-    for k in range(len(job.timers.each) - 1, -1, -1):
-        remaining[k] = remaining[k + 1] + min(own[k] * frailty_of(job, path, k), 1e3)
+def _whole_exposure(job: Job, path: Any, k: int) -> float:
+    return min(job.scratch.exposure[k] * frailty_of(job, path, k), 1e3)
 
 
 @inlined
 def chance_of_an_event(job: Job, path: Any) -> float:
-    """Give the chance that a path has any event, and fill in the sums over later rows."""
-    first, later = job.rows.split[path.subject], 0.0
-    for row in range(job.rows.offsets[path.subject + 1] - 1, first - 1, -1):
-        job.scratch.exposure[row - first, -1] = later
-        sum_remaining(job, path, row)
-        later = job.scratch.remaining[0]
-    return -math.expm1(-later)
+    """Give the chance that a path has any event, and set the exposure that is `remaining`."""
+    path.remaining = 0.0
+    for k in range(len(job.timers.each)):
+        path.remaining += _whole_exposure(job, path, k)
+    return -math.expm1(-path.remaining)
 
 
 @inlined
 def forced_exposure(job: Job, path: Any, k: int, u: float) -> float:
-    """Draw the exposure at which timer `k` fires in this row, or inf, in a forced path."""
-    remaining = job.scratch.remaining
-    u *= -math.expm1(-remaining[k])
-    path.must_fire = u >= -math.expm1(remaining[k + 1] - remaining[k])
+    """Draw the exposure at which timer `k` fires, or inf, given that it or a later one does."""
+    own = _whole_exposure(job, path, k)
+    u *= -math.expm1(-max(path.remaining, own))
+    path.must_fire, path.remaining = u >= -math.expm1(-own), path.remaining - own
     return np.inf if path.must_fire else -math.log1p(-u)
 
 
@@ -105,7 +102,7 @@ def tally_faint(job: Job, row: int, now: float, end: float, weight: float, step:
         if not expected > 0:
             continue
         time = min(end, begin + wait(machine, clock, end - begin, u * total))
-        add_event(tally, path, time, expected, event, is_first(job, event))
+        add_event(tally, path, time, expected, event, is_first(job, path, event))
         if timers.ends_path[path.state, event]:
             add_move(tally, path, time, expected, path.state, timers.target[path.state, event])
         elif request.rarity[event] == BRANCHES and not path.is_branch:
@@ -119,11 +116,12 @@ def tally_faint(job: Job, row: int, now: float, end: float, weight: float, step:
 
 @inlined
 def tally_quiet_path(job: Job, path: Any, weight: float) -> None:
-    """Tally the faint events along the path with no event, which forcing never simulates."""
+    """Tally the faint events and the actions of the path with no event, which forcing skips."""
     rows = job.rows
     for row in range(rows.split[path.subject], rows.offsets[path.subject + 1]):
-        load_row(job.machine, rows.values, row)
-        tally_faint(job, row, rows.start[row], rows.stop[row], weight, -1 - row)
+        begin_open_row(job, path, row, weight)
+        if len(job.request.rarity):
+            tally_faint(job, row, rows.start[row], rows.stop[row], weight, -1 - row)
 
 
 @inlined

@@ -7,8 +7,11 @@ OWN_COUNT, LAST_TIME, LAST_GAP = range(6, 9)
 """Registers that hold those terms."""
 GUESS, FAILED = range(9, 11)
 """Registers: a typical wait, to start root finding from, and a flag that a callback raised."""
-COUNTS = 11
-"""The first register of the counts of each event. The data's terms come after those."""
+BY_NAME = {"count": 11, "last_time": 12, "last_gap": 13}
+COUNTS, TIMES, GAPS = BY_NAME.values()
+STRIDE = len(BY_NAME)
+"""Each event and action has those three terms, `STRIDE` registers after the one before. The data's
+terms come after them all."""
 
 RATIO, WAIT, INTEGRAL, LOG_HAZARD = range(4)
 """A clock's sections. `RATIO` is the hazard ratio, or NaN for invalid parameters, and the others
@@ -21,4 +24,7 @@ START, AT_ENTRY, UPDATE, ADDED_AGE = range(6, 10)
 SECTIONS = 10
 
 PARAMETER = 0
-"""The only section of the block that each parameter of a frailty has, after the clocks' blocks."""
+"""The only section of the block that each parameter of a frailty has, after the clocks' blocks.
+
+Then comes such a block for each share in each clock's `age_kept`.
+"""

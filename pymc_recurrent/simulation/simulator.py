@@ -1,7 +1,9 @@
 """Run the compiled code for one set of parameter values."""
 
-from collections.abc import Sequence
-from functools import cached_property
+import os
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -19,14 +21,17 @@ from pymc_recurrent.simulation.arrays import (
     REPORT,
     Job,
     Output,
+    Prices,
     Request,
     Scratch,
     Tally,
+    Timers,
 )
 from pymc_recurrent.simulation.enabling import Enabler
 from pymc_recurrent.simulation.program import Program
 from pymc_recurrent.simulation.timeline import Timeline
 
+THREADS = min(os.cpu_count() or 1, 8)
 _PROGRAMS: WeakKeyDictionary[Specification, dict[Any, Program]] = WeakKeyDictionary()
 
 
@@ -71,25 +76,62 @@ class Simulator:
             self._refuse(self.timeline.data.rows.subject[row], timer, rows.start[row])
         return out
 
-    def run(self, request: Request, capacity: int = 0, grid: Any = (), group: Any = (0,)) -> Output:
-        """Simulate the open rows, logging up to `capacity` events, and tallying them on `grid`."""
-        rows, out = self.timeline.arrays, self._empty_output(capacity, grid, group)
-        self._call(
-            first_reaction.run_paths,
-            Job(self._machine, self._timers, rows, request, out, self._scratch),
-        )
-        report = out.report[0]
+    def run(self, request: Request, *output: Any) -> Output:
+        """Simulate the open rows. `output` is the arguments of `_empty_output`."""
+        job = self._job(self._timers, request, *output)
+        self._call(first_reaction.run_paths, job)
+        return self._finished(job)
+
+    def run_each(
+        self, draws: Iterable[tuple[Any, Sequence[np.ndarray], Request]], *output: Any
+    ) -> Iterator[tuple[Any, Sequence[np.ndarray], Output]]:
+        """Load and run for each of some labelled values, on several cores unless it calls back."""
+        running: deque[tuple[Any, Sequence[np.ndarray], Job, Future]] = deque()
+
+        def oldest() -> tuple[Any, Sequence[np.ndarray], Output]:
+            label, values, job, future = running.popleft()
+            future.result()
+            return label, values, self._finished(job)
+
+        with ThreadPoolExecutor(THREADS) as pool:
+            for k, (label, values, request) in enumerate(draws):
+                self.load(values)
+                # The first run may compile.
+                if not k or self._timers.by_rules or self._program.foreign:
+                    yield label, values, self.run(request, *output)
+                    continue
+                job = self._job(
+                    self._timers._replace(each=self._timers.each.copy()), request, *output
+                )
+                running.append((label, values, job, pool.submit(first_reaction.run_paths, job)))
+                if len(running) > THREADS:
+                    yield oldest()
+            while running:
+                yield oldest()
+
+    def _job(self, timers: Timers, request: Request, *output: Any) -> Job:
+        rows, out = self.timeline.arrays, self._empty_output(*output)
+        return Job(self._machine, timers, rows, request, out, self._scratch())
+
+    def _finished(self, job: Job) -> Output:
+        out, report = job.out, job.out.report[0]
         if report["subject"] >= 0:
             self._refuse(report["subject"], report["timer"], report["time"])
         total = report["events"]
         return out._replace(time=out.time[:total], event=out.event[:total], path=out.path[:total])
 
-    def _empty_output(self, capacity: int, grid: Any, group: Any) -> Output:
+    def _empty_output(
+        self, capacity: int, grid: Any = (), group: Any = (0,), prices: Prices | None = None
+    ) -> Output:
+        """Make room to log `capacity` events, and to tally groups of subjects on a `grid`."""
         n, events = self.timeline.entry.counts.shape
         states = self.specification.structure.n_states + 1
-        sums = (
-            np.zeros((np.max(group) + 1, len(grid), k)) for k in (events, events, states, states)
+        shape = np.max(group) + 1, len(grid)
+        counts, firsts, entries, times = (
+            np.zeros((*shape, k)) for k in (events, events, states, states)
         )
+        free = Prices(np.zeros(self.timeline.entry.latest.shape[1]), np.zeros(states), 0.0)
+        sums = counts, firsts, entries, times, np.zeros(shape), prices or free
         report = np.zeros(1, REPORT)
         report["subject"] = -1
         return Output(
@@ -102,17 +144,16 @@ class Simulator:
             report=report,
         )
 
-    @cached_property
     def _scratch(self) -> Scratch:
-        rows, timers = self.timeline.arrays, self._timers
+        timers = self._timers
         return Scratch(
             path=np.zeros(1, PATH),
             branch=np.zeros(1, BRANCH),
             registers=np.empty(self._machine.first_term),
             timers=timers.each.copy(),
             passed=timers.passed.copy(),
-            exposure=np.empty(((rows.offsets[1:] - rows.split).max(), len(timers.each) + 1)),
-            remaining=np.zeros(len(timers.each) + 1),
+            exposure=np.empty(len(timers.each)),
+            no_rows=np.empty((0, 0)),
         )
 
     def _refuse(self, subject: int, timer: int, time: float) -> None:

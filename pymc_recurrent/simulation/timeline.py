@@ -6,8 +6,10 @@ from typing import Self
 
 import numpy as np
 
+from pymc_recurrent.clocks.course import Happenings
 from pymc_recurrent.clocks.entry_state import Entry
 from pymc_recurrent.data import EventData
+from pymc_recurrent.data.actions import Actions
 from pymc_recurrent.data.problems import Problems
 from pymc_recurrent.data.rows import NO_EVENT, Rows, changes
 from pymc_recurrent.graph.terms import Term, scalar_terms
@@ -20,11 +22,27 @@ from pymc_recurrent.simulation.arrays import TimelineArrays
 from pymc_recurrent.simulation.branches import Branches
 
 
+def _refuse_unplanned(specification: Specification, data: EventData, early: np.ndarray) -> None:
+    """Refuse to simulate past the end of a path, if what would have been done then is unknown."""
+    problems, last = Problems(data.subjects), data.rows.stop[data.rows.last]
+    unknown = specification.structure.actions_read and data.actions and not data.actions.planned
+    problems.add(
+        "unknown actions after the end",
+        early & bool(unknown),
+        None,
+        lambda i: f"has a path that ends at time {last[i]}, and a simulated one may go on",
+        "Add to the log what would have been done to such subjects later, and pass planned=True to "
+        "with_actions(). pr.plot_residuals and pr.plot_mean_cumulative need no such plan.",
+    )
+    problems.raise_if_any()
+
+
 @dataclass(frozen=True, eq=False)
 class Timeline:
     """Data in the process's own events. From a subject's `split` on, events are to be simulated.
 
     With `branches`, several of its records are different ways in which one subject may stand.
+    What happens is tallied from each record's time `zero`, which by default is when it opens.
     """
 
     specification: Specification
@@ -32,11 +50,13 @@ class Timeline:
     entry: Entry
     split: np.ndarray
     branches: Branches | None = None
+    zero: np.ndarray | None = None
 
     @classmethod
     def _of(cls, specification: Specification, data: EventData, rows: Rows, entry: Entry) -> Self:
         data = replace(data, events=specification.structure.events, rows=rows, seen=None)
-        return cls(specification, data, entry, rows.first)
+        data = data.split_at_actions()
+        return cls(specification, data, entry, data.rows.first)
 
     @classmethod
     def observed(cls, replay: Replay) -> Self:
@@ -51,7 +71,8 @@ class Timeline:
         specification, data, entry = replay.specification, replay.data, replay.entry
         refuse_replaying_history(specification, data)
         rows = data.rows
-        if (ends > rows.stop[rows.last]).any():
+        if (early := ends > rows.stop[rows.last]).any():
+            _refuse_unplanned(specification, data, early)
             rows = data.extended(ends).rows
         return cls._of(specification, data, rows.windows(data.covariates.breaks(rows)), entry)
 
@@ -93,17 +114,24 @@ class Timeline:
             prior_events={},
         )
         data = replace(data, rows=rows, states=specification.structure.states, enrolment=enrolment)
+        data = replace(data, actions=Actions.none())
         entry = entry_of(specification.structure, data)
         entry = entry._replace(has_past=entry.has_past & False, brings=entry.brings & False)
         return cls._of(specification, data, rows, entry)
 
-    def extended(self, horizon: float, ended: np.ndarray) -> Self:
-        """Open the `horizon` after each subject's last row, where some paths have `ended`."""
+    def extended(self, horizon: float, ended: np.ndarray, until: np.ndarray | None = None) -> Self:
+        """Open the `horizon` after each last row, or all `until` a time of each subject.
+
+        Some paths have `ended`. No action is planned for the open rows.
+        """
         refuse_replaying_history(self.specification, self.data)
         observed = self.data.rows
-        rows = self.data.covariates.continued(observed, observed.stop[observed.last] + horizon)
-        split = rows.first + np.diff(observed.offsets)
-        timeline = replace(self, data=replace(self.data, rows=rows), split=split)
+        last = observed.stop[observed.last]
+        ends = last + horizon if until is None else np.maximum(last, until[self.owner])
+        rows = self.data.covariates.continued(observed, ends)
+        split, done = rows.first + np.diff(observed.offsets), self.data.actions or Actions.none()
+        data = replace(self.data, rows=rows, actions=done.until(last))
+        timeline = replace(self, data=data, split=split)
         if (observed.stop[observed.last] == observed.start[observed.first]).any():
             # The past of a subject who was never at risk did not matter until now.
             entry_of(self.specification.structure, timeline.data)
@@ -117,6 +145,40 @@ class Timeline:
             complete = timeline.data.rows.covariate_row[lacking.argmin()]
             timeline = timeline._with_covariates_of(ended[rows.subject] & lacking, complete)
         return timeline
+
+    def with_plan(self, plan: Actions) -> Self:
+        """Add actions in the open rows."""
+        data, before = (
+            replace(self.data, actions=(self.data.actions or Actions.none()) + plan),
+            self.data.rows,
+        )
+        rows = data.split_at_actions().rows
+        # An action at the very end needs a row to follow it.
+        needs = np.unique(plan.subject[plan.time >= rows.stop[rows.last][plan.subject]])
+        copies = np.ones(len(rows), int)
+        copies[rows.last[needs]] = 2
+        rows = rows[np.repeat(np.arange(len(rows)), copies)]
+        rows.start[rows.last[needs]] = rows.stop[rows.last[needs]]
+        return replace(
+            self, data=replace(data, rows=rows), split=rows.first + self.split - before.first
+        )
+
+    @property
+    def owner(self) -> np.ndarray:
+        """Each record's position among the `subjects`."""
+        return self.branches.owner if self.branches else np.arange(len(self.split))
+
+    @property
+    def opens(self) -> np.ndarray:
+        """When each record's open rows begin, or else when it stops."""
+        rows = self.data.rows
+        row = np.minimum(self.split, rows.last)
+        return np.where(self.split > rows.last, rows.stop[row], rows.start[row])
+
+    @property
+    def tallied_from(self) -> np.ndarray:
+        """Each record's `zero`."""
+        return self.opens if self.zero is None else self.zero
 
     def _with_covariates_of(self, where: np.ndarray, source: np.ndarray) -> Self:
         """Point some rows at other rows of the covariate table."""
@@ -167,7 +229,10 @@ class Timeline:
         if not merge:
             return self, everyone, everyone
         alone = np.where(rows.first == rows.last, -1, everyone)
-        own = rows.start[rows.first], rows.stop[rows.first], values[rows.first], *self.entry
+        acted_on = rows.subject[self.arrays.actions.row]
+        alone[acted_on] = acted_on
+        times = rows.start[rows.first], rows.stop[rows.first], self.tallied_from
+        own = *times, values[rows.first], *self.entry
         keys = np.column_stack([alone, *(x.reshape(len(x), x.size // len(x)) for x in own)])
         _, kept, kind = np.unique(keys, axis=0, return_index=True, return_inverse=True)
         kept, kind = np.sort(kept), np.argsort(np.argsort(kept))[kind]
@@ -178,7 +243,8 @@ class Timeline:
         data = self.data.take(kept)
         split = data.rows.first + (self.split - self.data.rows.first)[kept]
         entry = Entry(*(x[kept] for x in self.entry))
-        return replace(self, data=data, entry=entry, split=split, branches=None)
+        zero = None if self.zero is None else self.zero[kept]
+        return replace(self, data=data, entry=entry, split=split, branches=None, zero=zero)
 
     @property
     def subjects(self) -> np.ndarray:
@@ -209,7 +275,16 @@ class Timeline:
             plain, (rows.offsets, self.split, rows.start, rows.stop, rows.event)
         )
         entry = Entry._make(map(plain, self.entry))
-        return TimelineArrays(offsets, split, start, stop, event, values, entry)
+        actions = self.specification.structure.actions_in(self.data)
+        # A planned action comes after an observed row of length 0, too.
+        first_open = np.where(self.split > rows.last, 0, self.split)[rows.subject[actions.row]]
+        row = np.maximum(actions.row, first_open * actions.is_new)
+        actions = Happenings(
+            *(plain(x[np.argsort(row, kind="stable")]) for x in (row, *actions[1:]))
+        )
+        due = np.append(0, np.bincount(row, minlength=len(rows)).cumsum())
+        own = actions, due, plain(self.tallied_from)
+        return TimelineArrays(offsets, split, start, stop, event, values, entry, *own)
 
     def _check_covariates(self) -> None:
         """Refuse a missing value in an open row, if a clock that can still run would read it."""

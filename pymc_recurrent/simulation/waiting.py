@@ -147,5 +147,7 @@ def wait(machine: Machine, clock: int, limit: float, target: float) -> float:
         return np.inf
     if has(machine, clock, WAIT):
         machine.registers[EXPOSURE] = target
-        return run(machine, clock, WAIT)
+        time = run(machine, clock, WAIT)
+        if time != -1:
+            return time
     return _advance(machine, clock, limit, target)[0]

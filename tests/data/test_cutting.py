@@ -64,6 +64,10 @@ def test_a_date_cuts_each_subject_at_its_own_time():
         same(data.until(cut).to_frame(), then.to_frame())
     same(data.subset([2, 1]).until("2024-02-01").to_frame(), then.to_frame())
     assert data.subset(2).until("2024-01-31").to_frame()["stop"].tolist() == [10]
+    same(data.until("2 weeks").to_frame(), data.until(14).to_frame())
+    for unclear in (20240201, "2024"):
+        with pytest.raises(pr.DataError, match="date"):
+            data.until(unclear)
     same(data.until(pd.Timedelta(days=9)).to_frame(), data.until(9).to_frame())
 
 
@@ -83,7 +87,10 @@ def test_visits_counts_and_bounds():
         (lambda x: pr.EventData.from_visits(x, exact="4"), cav, "time"),
         (pr.EventData.from_counts, epil, "stop"),
     ]:
-        same(reader(frame).until(5).to_frame(), reader(frame[frame[column] <= 5]).to_frame())
+        same(
+            reader(frame).until(5, alive=False).to_frame(),
+            reader(frame[frame[column] <= 5]).to_frame(),
+        )
         some = frame["id"].unique()[::7]
         own = reader(frame[frame["id"].isin(some)])
         same(reader(frame).subset(some).to_frame(), own.to_frame())
@@ -91,6 +98,16 @@ def test_visits_counts_and_bounds():
     then = frame.assign(lower=[1, 1, 3, 3, 2], upper=[2, None, None, None, 2])
     data, then = map(pr.EventData.from_bounds, (frame, then))
     same(data.until(3).to_frame(), then.to_frame())
+
+
+def test_a_cut_between_visits_can_keep_the_survivors_time():
+    rows = [(k, time, "well") for k in range(20) for time in (0, 1)]
+    rows += [(k, 1.5, "dead") if k < 10 else (k, 2, "well") for k in range(20)]
+    data = visits(*rows, exact="dead")
+    process = pr.MultiState.from_moves({"well": "dead"}, pr.Exponential(rate=1))
+    with pytest.warns(UserWarning, match="alive=True"):
+        assert loglik(process, data.until(1.9)).sum() == pytest.approx(-25)
+    assert loglik(process, data.until(1.9, alive=True)).sum() == pytest.approx(-34)
 
 
 def test_the_covariates_of_the_last_visit_hold_after_a_cut():

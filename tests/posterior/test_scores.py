@@ -202,6 +202,10 @@ def test_a_period_that_the_fit_has_seen_is_refused():
     assert (
         call(CGD.subset(CGD.subjects[10:]), CGD.subset(CGD.subjects[:10]), 0).sizes["subject"] == 10
     )
+    copies = CGD.assign(n=2).repeat("n")
+    for pair in ((copies, CGD), (CGD, copies)):
+        with pytest.raises(pr.DataError, match="was fitted until"):
+            call(*pair, 100)
     others = pr.simulate(constant(0.003), CGD, 1)
     assert call(CGD, others, 0).sizes["subject"] == 128
 
@@ -211,3 +215,11 @@ def test_a_date_is_a_different_time_for_each_subject():
     scores = scored(constant(0.1), read(frame, unit="D"), "2024-01-21", pd.Timedelta(days=10))
     assert scores["since"].values.tolist() == [20, 10]
     np.testing.assert_allclose(scores["log_score"][:, 0], [np.log(0.1) - 0.4, -1])
+
+
+def test_a_fitted_period_of_bounds_is_refused():
+    frame = pd.DataFrame({"id": range(9), "lower": [1] + [9] * 8, "upper": [2] + [None] * 8})
+    data = pr.EventData.from_bounds(frame)
+    with pm.Model(), pytest.raises(pr.DataError, match="was fitted until"):
+        pr.RecurrentPath("path", pr.SingleEvent(rate(pm.HalfNormal("x"))), observed=data.until(5))
+        pr.score(posterior(1, x=0.1), data, 1, 2)
