@@ -94,16 +94,24 @@ def panel_with_frailty():
     )
 
 
+def as_exact_times(data):
+    """Take each visit for the time of a move. One who dies from "well" falls ill halfway."""
+    frame = data.to_frame()
+    before = frame.shift()
+    skipped = (frame["state"] == "dead") & (before["state"] == "well")
+    onsets = frame.assign(time=(frame["time"] + before["time"]) / 2, state="ill")[skipped]
+    log = pd.concat([frame, onsets]).drop(columns="follow_up")
+    return pr.EventData.from_states(log, end=3, exact_times=True)
+
+
 def visits(replicates=150):
-    """The planted error reads each death as found at a visit."""
     who = np.repeat(np.arange(replicates * SUBJECTS), 4)
     frame = pd.DataFrame({"id": who, "time": np.arange(len(who)) % 4, "replicate": who // SUBJECTS})
     design = pr.EventData.from_visits(frame.assign(state="well"), exact="dead")
     coords = design.coords("replicate")
     truth, data = drawn(panel_with_frailty, design, coords)
     right, wrong = (
-        ranks(panel_with_frailty, x, truth, coords, 8)
-        for x in (data, pr.EventData.from_visits(data.to_frame()))
+        ranks(panel_with_frailty, x, truth, coords, 8) for x in (data, as_exact_times(data))
     )
     return judged("Visits with frailty", right, wrong)
 

@@ -1,9 +1,9 @@
 """A quarter's forecast for a large fleet, in a process of its own so that its memory shows."""
 
-import resource
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -57,7 +57,9 @@ def forecast():
             progressbar=False,
             **prices,
         )
-    print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20)
+    # getrusage would also count the process that started this one.
+    peak = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
+    print(time.perf_counter() - began, int(peak) / 2**20)
 
 
 def quarter():

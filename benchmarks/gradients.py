@@ -94,13 +94,13 @@ def hierarchical_weibull():
     hands = {f"by hand {k}": by_hand(lambda k=k: hand(k)) for k in (False, True)}
     times = race({"ours": model, **hands, "censored": censored})
     name = f"Hierarchical Weibull, {len(age):,} spells"
-    against_best(name, times, "4")
+    against_best(name, times, "5")
     report(name, "`pm.Censored`", times["ours"], times["censored"], "50")
     x = frame[COVARIATES].to_numpy()
     table = {"n": len(x), "m": len(who), "x": x, "who": who + 1, "log_age": log_age}
     table |= {"events": np.bincount(who, fired), "log_ages_at_events": log_age[fired].sum()}
     point = {"shape": 1.4, "log_scale": 0.1, "beta": np.full(4, 0.1), "sd": 0.3}
-    stan.compare(name, model, "weibull.stan", table, point | {"z": np.sin(range(len(x)))}, "7")
+    stan.compare(name, model, "weibull.stan", table, point | {"z": np.sin(range(len(x)))}, "12")
 
 
 def weibull_terms(spells, shape, eta):
@@ -181,7 +181,7 @@ def illness_death():
         return total
 
     times = race({"ours": ours(data, process), "by hand": by_hand(hand)})
-    against_best(f"Illness-death, {len(spells):,} spells", times, "2.5")
+    against_best(f"Illness-death, {len(spells):,} spells", times, "3.5")
 
 
 def other_families():
@@ -214,7 +214,7 @@ def other_families():
         return pt.zeros(())
 
     families = {
-        "Gamma": (lambda a, b, eta: pr.GapTime(pr.Gamma(a, pt.exp(b)), 0, eta), gamma, "3"),
+        "Gamma": (lambda a, b, eta: pr.GapTime(pr.Gamma(a, pt.exp(b)), 0, eta), gamma, "4"),
         "LogNormal": (lambda a, b, eta: pr.GapTime(pr.LogNormal(b, a), 0, eta), log_normal, "2"),
         "LogLogistic": (
             lambda a, b, eta: pr.GapTime(pr.LogLogistic(a, pt.exp(b)), 0, eta),

@@ -9,6 +9,7 @@ import sampling
 import scaling
 import simulation
 import visits
+import waiting
 
 BENCHMARKS = [
     gradients.hierarchical_weibull,
@@ -23,6 +24,15 @@ BENCHMARKS = [
     fleet.quarter,
     sampling.frailty,
     sampling.cgd_from_import,
+    waiting.joint_frailty,
+    waiting.joint_sampling,
+    waiting.hawkes,
+    waiting.varying_effect,
+    waiting.many_moves,
+    waiting.first_plot,
+    waiting.many_knots,
+    waiting.many_states,
+    waiting.power_study,
     scaling.growth,
     scaling.ten_million,
 ]

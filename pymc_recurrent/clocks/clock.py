@@ -185,6 +185,15 @@ class Clock(Parameterised):
         clock._set_baseline(baseline)
         return clock
 
+    def with_effect(self, log_hr: TensorVariable) -> Self:
+        """Copy it with another log hazard ratio.
+
+        :meta private:
+        """
+        clock = copy.copy(self)
+        clock.parameters = self.parameters | {"log_hr": log_hr}
+        return clock
+
     @property
     def terms(self) -> list[Term]:
         """The terms that it reads while it runs, and so not those of `age_kept`.

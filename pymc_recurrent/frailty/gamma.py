@@ -9,10 +9,11 @@ from pytensor.tensor import TensorVariable
 from scipy.special import poch
 
 from pymc_recurrent.data.rows import ranks
+from pymc_recurrent.frailty import fused
 from pymc_recurrent.frailty.base import Frailty, Powers
 from pymc_recurrent.frailty.numerical import Evidence
 from pymc_recurrent.graph.expressions import Expression, log_of
-from pymc_recurrent.ops.special import log_gamma_density, logrel
+from pymc_recurrent.ops.special import log_gamma_density, log_gamma_norm, logrel
 
 
 class GammaFrailty(Frailty):
@@ -55,8 +56,11 @@ class GammaFrailty(Frailty):
         return not self.powered
 
     def log_marginal(self, spread: TensorVariable, evidence: Evidence) -> TensorVariable:
-        if not self.is_conjugate:
+        if len(self.powers) > fused.MOST_POWERS:
             return super().log_marginal(spread, evidence)
+        if not self.is_conjugate:
+            scale = self.scale(spread)
+            return fused.log_integral(scale, evidence, is_gamma=True) - log_gamma_norm(scale)
         (events,), (exposure,) = evidence.counts, evidence.exposures
         # The sum of log(1 + k variance) over k < events. Gamma functions would cancel near 0.
         if spread.ndim:

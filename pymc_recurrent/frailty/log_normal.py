@@ -7,6 +7,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
+from pymc_recurrent.frailty import fused
 from pymc_recurrent.frailty.base import Frailty, Powers
 from pymc_recurrent.frailty.numerical import Evidence
 from pymc_recurrent.graph.expressions import Expression
@@ -47,6 +48,11 @@ class LogNormalFrailty(Frailty):
     @staticmethod
     def log_density(x: Any, spread: Any) -> TensorVariable:
         return -pt.square(x) / 2 - HALF_LOG_2PI
+
+    def log_marginal(self, spread: TensorVariable, evidence: Evidence) -> TensorVariable:
+        if len(self.powers) > fused.MOST_POWERS:
+            return super().log_marginal(spread, evidence)
+        return fused.log_integral(spread, evidence, is_gamma=False) - HALF_LOG_2PI
 
     def draw_logs(
         self, rng: np.random.Generator, spread: np.ndarray, evidence: Evidence, replicates: int

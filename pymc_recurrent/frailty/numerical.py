@@ -102,12 +102,18 @@ class Joint:
     """The log density of each subject's x, times the weight that its path gives to it."""
 
     def __init__(
-        self, law: Law, spread: TensorVariable, evidence: Evidence, effort: Effort = FULL
+        self,
+        law: Law,
+        spread: TensorVariable,
+        evidence: Evidence,
+        effort: Effort = FULL,
+        slope: Any = None,
     ) -> None:
+        """A `slope` takes the place of the one that the counts give."""
         self._effort = effort
         self._law, self._spread, self._exposures = law, spread, evidence.exposures
         self._rates = [law.scale(spread) * power for power in evidence.powers]
-        self._slope = pt.add(*map(pt.mul, self._rates, evidence.counts))
+        self._slope = pt.add(*map(pt.mul, self._rates, evidence.counts)) if slope is None else slope
 
     def __call__(self, x: TensorVariable, capped: Callable = _capped) -> TensorVariable:
         """Evaluate it, where the last axis of `x` is the subjects."""

@@ -104,7 +104,7 @@ class Term(Op):
         self.levels = levels or model_levels(dim)
 
     def make_node(self) -> Apply:
-        dtype = "int64" if self.kind in ("index", "count") else "float64"
+        dtype = "int64" if self.kind in ("index", "count", "clock") else "float64"
         shape = (len(self.label),) if self.kind == "cols" else ()
         return Apply(self, [], [TermVariable(TensorType(dtype, shape), None)])
 
@@ -130,6 +130,8 @@ class Term(Op):
 
 TIME = Term("time")
 AGE = Term("age")
+CLOCK = Term("clock")
+"""A clock's position in its structure."""
 
 
 def term_of(variable: Variable) -> Term | None:

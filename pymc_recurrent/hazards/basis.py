@@ -46,6 +46,9 @@ class BasisHazard(Hazard):
         super().__init__(weights=pt.specify_shape(weights, size))
         self._basis, self.breaks = basis, tuple(kinks.tolist())
         self._left, self._right = np.append(0.0, kinks), np.append(kinks, np.inf)
+        # Each piece reads only a few neighbouring weights.
+        first = np.minimum(basis.any(0).argmax(1), size - min(len(basis), size))
+        self._near = first[:, None] + np.arange(min(len(basis), size))
         self._rule = list(zip(*gauss_legendre((len(basis) + 1) // 2), strict=True))
 
     def placed(self, weights: TensorVariable, ages: np.ndarray) -> "BasisHazard":
@@ -57,7 +60,9 @@ class BasisHazard(Hazard):
 
     def _height(self, offset: TensorVariable) -> TensorVariable:
         """Evaluate each piece's polynomial at its own offset."""
-        return horner(offset, [(power * self["weights"]).sum(-1) for power in self._basis])
+        local = np.take_along_axis(self._basis, self._near[None], 2)
+        weights = self["weights"][self._near]
+        return horner(offset, [(power * weights).sum(-1) for power in local])
 
     def log_hazard(self, age: TensorVariable) -> TensorVariable:
         after = np.append(-1.0, self._left[1:] * ON_BREAK)

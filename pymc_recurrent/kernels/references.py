@@ -27,7 +27,7 @@ class Reference(types.Type):
     def field(self, name: str) -> Any:
         """Give a field's type. A named tuple inside it is a reference too."""
         own = self.target[self.target.fields.index(name)]
-        return Reference(own) if isinstance(own, types.NamedTuple) else own
+        return Reference(own) if hasattr(own, "fields") else own
 
 
 @register_model(Reference)

@@ -109,6 +109,13 @@ def exp_and_expm1(x: float) -> tuple[float, float]:
 
 
 @vectorisable
+def expm1(x: float) -> float:
+    """Compute e**x - 1 for one number. Near 0 it is faster than libm's, and elsewhere as exact."""
+    y = x * LOG2_E
+    return y * _exp2_remainder(y) if abs(y) < 0.5 else math.exp(x) - 1.0
+
+
+@vectorisable
 def log(x: float) -> float:
     """Compute the log of a finite, normal, positive number."""
     n = (bits(x) - bits(math.sqrt(0.5))) >> 52

@@ -12,6 +12,8 @@ from pymc_recurrent.frailty import NOT_FRAIL
 from pymc_recurrent.graph.expressions import is_finite, log_of
 from pymc_recurrent.graph.identities import finite_or_impossible, held, with_total
 from pymc_recurrent.likelihood.groups import add_up
+from pymc_recurrent.likelihood.hawkes import hawkes_sums, is_plain_hawkes
+from pymc_recurrent.likelihood.merging import merged_clocks
 from pymc_recurrent.likelihood.refusals import refuse_unscorable
 from pymc_recurrent.likelihood.routes import ClockSums, GroupSums
 from pymc_recurrent.replay.replay import Replay
@@ -55,14 +57,19 @@ class HazardSums:
             len(replay.data.subjects),
         )
         refuse_unscorable(replay)
-        clocks = list(map(ClockSums, specification.clocks, replay.spells))
         zeros, frailty = pt.zeros(self._n, "float64"), specification.frailty
         self.log_at_events = self.integral = BySubject(zeros, pt.zeros((), "float64"))
         self.frail_integrals: list[Any] = [zeros] * (len(frailty.powers) if frailty else 0)
+        if is_plain_hawkes(replay):
+            logs, integral = hawkes_sums(replay)
+            sums = GroupSums(np.arange(self._n), integral, logs)
+            self._add(sums, sums, specification.power[0])
+            return
 
         # Where several clocks could have caused an event, their hazards add before the log.
-        ends = np.concatenate([clock.spells.last_row[clock.spells.fired] for clock in clocks])
+        ends = np.concatenate([spells.last_row[spells.fired] for spells in replay.spells])
         shared = np.bincount(ends, minlength=len(rows)) > 1
+        clocks = [ClockSums(*pair) for pair in merged_clocks(replay, shared)]
         for clock in clocks:
             if len(spells := clock.spells):
                 alone = replace(spells, fired=spells.fired & ~shared[spells.last_row])

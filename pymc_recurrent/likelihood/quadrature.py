@@ -25,6 +25,7 @@ from pymc_recurrent.graph.terms import AGE, TIME
 from pymc_recurrent.kernels.quadrature_rules import NARROWEST, gauss_legendre, highest_coefficients
 from pymc_recurrent.likelihood.groups import SpellGroups
 from pymc_recurrent.likelihood.lifted_memory import LiftedMemory
+from pymc_recurrent.likelihood.shared_curves import Curves, along, shared_curves
 from pymc_recurrent.ops.panels import TooRough, panel_matrix, panel_sum, refiner
 
 NODES, WEIGHTS = gauss_legendre(16)
@@ -36,6 +37,8 @@ The rule is exact to degree 31, so its own error is far smaller.
 """
 LEARNED_SIGNAL, FIXED_SIGNAL = 1e-4, 1e-6
 """The same for signals. Those that the data fix are held tighter, so that few panels fail later."""
+CURVE_SHARE, CURVE_PARTS = 1e-11, 16
+"""A shared curve is read between its nodes. So it is held to this share, and cut into parts."""
 LOG_EDGES = np.array([-460.0, -60, -24, -14, -7.5, -3, 0])
 """The first panels from an age 0 at which the hazard may be infinite, in logs of their extent."""
 
@@ -216,6 +219,24 @@ def _with_panels(graphs: list[Any], panels: TensorVariable, values: np.ndarray) 
     return substitute(graphs, dict(zip(largest, map(pt.constant, results), strict=True)))
 
 
+def _on_curves(curves: Curves, groups: SpellGroups, memory: LiftedMemory) -> tuple[Any, Any]:
+    """Give each spell's integral along its curve, and mark the spells whose curve is too rough."""
+    integrand, width = Integrand(curves.clock, curves.groups, memory), curves.groups.spells.width
+    edges = width[:, None] * np.linspace(0, 1, CURVE_PARTS + 1)
+    owner = np.repeat(np.arange(len(width)), CURVE_PARTS)
+    panels = np.column_stack([owner, edges[:, :-1].ravel(), edges[:, 1:].ravel()])
+    arguments = integrand.log_hazard, integrand.offset
+    fixed_signals, watched = integrand.by_learning(signals(*arguments))
+    panels = _cut_beforehand(integrand, panels, distances_to_switches(*arguments), fixed_signals)
+    heights = integrand.heights()
+    is_rough = integrand.has_feature(watched, LEARNED_SIGNAL)
+    total = integrand.by_spell((heights * WEIGHTS).sum(1))[integrand.spell]
+    is_rough |= ~(_tail(heights) <= CURVE_SHARE * total)
+    graphs = [heights, integrand.by_spell(is_rough.astype("float64"))]
+    heights, rough = _with_panels(graphs, integrand.panels, panels)
+    return along(curves, groups, panels, heights, NODES), rough[curves.curve] > 0
+
+
 def integrate(clock: Clock, groups: SpellGroups, memory: LiftedMemory) -> TensorVariable:
     """Give each spell's integrated hazard, or NaN for invalid parameters."""
     integrand = Integrand(clock, groups, memory)
@@ -241,9 +262,13 @@ def integrate(clock: Clock, groups: SpellGroups, memory: LiftedMemory) -> Tensor
     # Fixed nodes are much faster, so only the panels that fail on them are cut up.
     values = (heights * WEIGHTS).sum(1)
     summand = integrand.by_spell(values)
-    failed = has_feature | integrand.is_inexact(heights, SPELL_SHARE * summand[integrand.spell])
-    passed = integrand.by_spell(pt.switch(failed, 0.0, values))
-    passed, failed = _with_panels([passed, failed], integrand.panels, panels)
+    if curves := shared_curves(clock, groups):
+        passed, failed = _on_curves(curves, groups, memory)
+        passed, failed = pt.switch(failed, 0.0, passed), failed[panels[:, 0].astype(np.int64)]
+    else:
+        failed = has_feature | integrand.is_inexact(heights, SPELL_SHARE * summand[integrand.spell])
+        passed = integrand.by_spell(pt.switch(failed, 0.0, values))
+        passed, failed = _with_panels([passed, failed], integrand.panels, panels)
     empty = np.column_stack([panels[:, 0], *[panels[:, 1:].mean(1)] * 2])
     rest = pt.switch(failed[:, None], panels, empty)
     return passed + panel_sum(rest, integrand.panels, cuts, summand)

@@ -7,6 +7,7 @@ from typing import Any
 import numba
 import numpy as np
 import xarray as xr
+from scipy import sparse
 
 from pymc_recurrent.data import EventData
 from pymc_recurrent.data.moves import (
@@ -159,15 +160,32 @@ def mean_counts(
 
 
 @numba.njit(cache=True)
-def _products(steps: np.ndarray) -> np.ndarray:
-    """Give the product of the matrices from each position on, and the identity after the last."""
-    size = steps.shape[1]
-    result = np.zeros((len(steps) + 1, size, size))
-    result[-1] = np.eye(size)
-    for s in range(len(steps) - 1, -1, -1):
-        for i, j, k in np.ndindex(size, size, size):
-            result[s, i, k] += steps[s, i, j] * result[s + 1, j, k]
-    return result
+def _forwards(first: Any, moment: Any, source: Any, target: Any, rate: Any) -> Any:
+    """Give the occupancy before each move's moment, and after the last. Moves are in order."""
+    before, now = np.empty((len(rate) + 1, len(first))), first.copy()
+    for m in range(len(rate) + 1):
+        is_tied = 0 < m < len(rate) and moment[m] == moment[m - 1]
+        for state in range(len(first)):
+            before[m, state] = before[m - 1, state] if is_tied else now[state]
+        if m < len(rate):
+            now[source[m]] -= before[m, source[m]] * rate[m]
+            now[target[m]] += before[m, source[m]] * rate[m]
+    return before
+
+
+@numba.njit(cache=True)
+def _backwards(size: int, moment: Any, source: Any, target: Any, rate: Any) -> Any:
+    """Give what each move changes in the final occupancy, and the product of all the steps."""
+    change, after, end = np.empty((len(rate), size)), np.eye(size), len(rate)
+    for m in range(len(rate) - 1, -1, -1):
+        for state in range(size):
+            change[m, state] = after[target[m], state] - after[source[m], state]
+        if m == 0 or moment[m - 1] != moment[m]:
+            for tied in range(m, end):
+                for state in range(size):
+                    after[source[tied], state] += rate[tied] * change[tied, state]
+            end = m
+    return change, after
 
 
 def aalen_johansen(
@@ -237,33 +255,46 @@ def occupancy(
 
     def estimator(rows: Rows, times: np.ndarray) -> np.ndarray:
         moments = np.unique(rows.stop[rows.event != NO_EVENT])
-        risks = [_RiskSet(rows[rows.state == state], moments) for state in range(size)]
-        moves = [
-            (j, k) for j in range(size) for k in np.unique(risks[j].rows.event) if k != NO_EVENT
-        ]
-        steps = np.tile(np.eye(size), (len(moments), 1, 1))
-        for j, k in moves:
-            steps[:, j, k] = rate = risks[j].rate(risks[j].rows.event == k)
-            steps[:, j, j] -= rate
+        enter, leave = (np.searchsorted(moments, x, "right") for x in (rows.start, rows.stop))
+        # A move is a moment, a source and a target.
+        moved, shape = rows.event != NO_EVENT, (len(moments) + 1, size, size)
+        keys = np.ravel_multi_index((leave[moved] - 1, rows.state[moved], rows.event[moved]), shape)
+        keys, move, count = np.unique(keys, return_inverse=True, return_counts=True)
+        moment, source, target = (np.array(x) for x in np.unravel_index(keys, shape))
+        cells = [np.sort(rows.state * np.int64(shape[0]) + x) for x in (enter, leave)]
+        came, went = (np.searchsorted(x, source * shape[0] + moment, "right") for x in cells)
+        at_risk = np.maximum(came - went, 1)
+        # In order of source, the moves that a row was at risk of are one run.
+        order, rate = np.lexsort((moment, source)), count / at_risk
+        low, high = (
+            np.searchsorted(
+                (source * shape[0] + moment)[order], rows.state * np.int64(shape[0]) + x
+            )
+            for x in (enter, leave)
+        )
+        had = sparse.csr_array((np.ones(len(move)), (rows.subject[moved], move)), (n, len(keys)))
+        ends = np.repeat([1.0, -1.0], len(rows)), (np.tile(rows.subject, 2), np.append(high, low))
+        risked = sparse.csr_array(ends, (n, len(keys) + 1))
         present = (
             (rows.start < moments[0]) & (moments[0] <= rows.stop)
             if len(moments)
             else changes(rows.subject)
         )
         began = np.eye(size)[rows.state[present]]
-        # Transposed and reversed, the same products run forwards.
-        before = _products(steps[::-1].transpose(0, 2, 1).copy())[::-1] @ began.mean(0)
-        result = np.zeros((2, size, len(times)))
-        for t, last in enumerate(np.searchsorted(moments, times, "right")):
-            after, influence = _products(steps[:last]), np.zeros((n, size))
-            influence[rows.subject[present]] = (began - began.mean(0)) @ after[0] / len(began)
-            for j, k in moves:
-                weight = np.zeros((len(moments), size))
-                weight[:last] = before[:last, j, None] * (after[1:, k] - after[1:, j])
-                for state in range(size):
-                    influence[:, state] += risks[j].influence(
-                        risks[j].rows.event == k, weight[:, state], n
-                    )
+        before, result = (
+            _forwards(began.mean(0), moment, source, target, rate),
+            np.zeros((2, size, len(times))),
+        )
+        share = (before[np.arange(len(keys)), source] / at_risk)[:, None]
+        for t, last in enumerate(np.searchsorted(moments[moment], times, "right")):
+            weight, expected = np.zeros((len(keys), size)), np.zeros((len(keys) + 1, size))
+            weight[:last], after = _backwards(
+                size, *(x[:last] for x in (moment, source, target, rate))
+            )
+            weight *= share
+            np.cumsum((weight * rate[:, None])[order], 0, out=expected[1:])
+            influence = had @ weight - risked @ expected
+            influence[rows.subject[present]] += (began - began.mean(0)) @ after / len(began)
             result[:, :, t] = before[last], np.linalg.norm(influence, axis=0)
         return result
 

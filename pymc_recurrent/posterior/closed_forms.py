@@ -1,6 +1,5 @@
 """Exact predictions for Poisson, linear birth and time-homogeneous Markov processes."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -17,7 +16,7 @@ from pymc_recurrent.ops.recurrence import recur
 from pymc_recurrent.posterior.birth import Growth
 from pymc_recurrent.posterior.markov import follow_chain
 from pymc_recurrent.posterior.question import Prediction, Question, discounted
-from pymc_recurrent.processes.kinds import closed_form
+from pymc_recurrent.processes.kinds import closed_form, is_single_move
 from pymc_recurrent.simulation.arrays import Prices
 from pymc_recurrent.simulation.simulator import Simulator
 from pymc_recurrent.simulation.tally import JUST_BEFORE
@@ -29,32 +28,34 @@ DEEPEST_DISCOUNT = 500
 @double_precision()
 def _discounting(clock: Clock, discount: float) -> Clock:
     """Multiply a hazard by the discount factor, so that its integral is a present value."""
-    clock = copy.copy(clock)
-    clock.parameters = clock.parameters | {"log_hr": clock["log_hr"] - discount * time()}
-    return clock
+    return clock.with_effect(clock["log_hr"] - discount * time())
+
+
+def form_for(question: Question) -> str | None:
+    """Name the closed form that answers a question, given the frailties."""
+    timeline, discount = question.timeline, question.prices and question.prices.discount
+    specification, rows = timeline.specification, timeline.data.rows
+    form = closed_form(specification)
+    shares = (x for clock in specification.clocks for x in clock.age_kept.expressions())
+    # The observed rows are dropped, with the covariates that earlier shares read.
+    if terms_in(shares) and (timeline.split > rows.first).any():
+        return None
+    if form == "birth" and (discount or (timeline.tallied_from > timeline.opens).any()):
+        return None
+    if not form and set(question.fields) <= {"events", "probability", "occupancy"}:
+        # The chance of a single move depends only on its integrated hazard, whatever its shape.
+        return "markov" if is_single_move(specification) else None
+    return None if discount and discount * rows.stop.max() > DEEPEST_DISCOUNT else form
 
 
 class ClosedForm:
     """Predicts from the integrals of each clock between the times of a question's grid."""
 
-    @staticmethod
-    def can_answer(question: Question) -> bool:
-        """Tell whether the closed form of a process, if it has one, suits a question."""
-        timeline, discount = question.timeline, question.prices and question.prices.discount
-        specification, rows = timeline.specification, timeline.data.rows
-        shares = (x for clock in specification.clocks for x in clock.age_kept.expressions())
-        # The observed rows are dropped, with the covariates that earlier shares read.
-        if terms_in(shares) and (timeline.split > rows.first).any():
-            return False
-        if closed_form(specification) == "birth":
-            return not discount and not (timeline.tallied_from > timeline.opens).any()
-        return not discount or discount * rows.stop.max() < DEEPEST_DISCOUNT
-
     def __init__(self, question: Question) -> None:
         timeline, grid, group = question.timeline, question.grid, question.group
         specification, subjects = timeline.specification, timeline.data.subjects
         assert isinstance(specification.structure, StateGraph)
-        self._form, self._structure = closed_form(specification), specification.structure
+        self._form, self._structure = form_for(question), specification.structure
         self._power, self._prices = specification.power[self._structure.event], question.prices
         self._grid, self._probability = grid, "probability" in question.fields
         self._by_event = self._structure.event[:, None] == np.arange(len(self._structure.events))

@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from pymc_recurrent.posterior.closed_forms import ClosedForm
+from pymc_recurrent.posterior.closed_forms import ClosedForm, form_for
 from pymc_recurrent.posterior.effort import MOST_PATHS, Draws, Simulated
 from pymc_recurrent.posterior.fit import Fit
 from pymc_recurrent.posterior.patience import PACKAGE
 from pymc_recurrent.posterior.question import Prediction, Question
-from pymc_recurrent.processes.kinds import closed_form
 from pymc_recurrent.simulation.first_reaction import CEILING
 from pymc_recurrent.simulation.frailty_draws import Frailties
 
@@ -73,7 +72,7 @@ def _has_closed_form(question: Question) -> bool:
     # A closed form holds a row in memory for each subject and time.
     if len(question.group) * len(question.grid) > MOST_PATHS:
         return False
-    form = closed_form(timeline.specification) if ClosedForm.can_answer(question) else None
+    form = form_for(question)
     if question.each_frailty or not timeline.specification.frailty:
         return form is not None
     # To average over a frailty, its mean is put in its place. That is right only for what is linear

@@ -46,6 +46,14 @@ def closed_form(specification: Specification) -> str | None:
     return "birth" if stays and linear and len(structure.events) == 1 else None
 
 
+def is_single_move(specification: Specification) -> bool:
+    """Tell whether all that can happen is one event, which ends the path."""
+    graph = specification.structure
+    return (
+        isinstance(graph, StateGraph) and (graph.target >= 0).sum() == graph.ends_path().sum() == 1
+    )
+
+
 def is_markov(structure: StateGraph) -> bool:
     """Tell whether every hazard depends only on the state, the time and the covariates."""
     source, event = np.nonzero(structure.target >= 0)

@@ -16,6 +16,7 @@ from pymc_recurrent.clocks.clock import Clock
 from pymc_recurrent.clocks.structure import Structure
 from pymc_recurrent.data import EventData
 from pymc_recurrent.frailty.base import NOT_FRAIL, Frailty
+from pymc_recurrent.graph.alike import MANY, with_vectors
 from pymc_recurrent.graph.expressions import scalar_indices, substitute
 from pymc_recurrent.graph.lifting import unroll_products
 from pymc_recurrent.graph.terms import (
@@ -77,7 +78,8 @@ class Specification:
 
     def at(self, graph: TensorVariable, values: Sequence[Any]) -> TensorVariable:
         """Put the model's variables in place of the placeholders in a graph."""
-        return substitute([graph], dict(zip(self.inputs, values, strict=True)))[0]
+        graph = substitute([graph], dict(zip(self.inputs, values, strict=True)))[0]
+        return with_vectors(graph) if len(self.clocks) >= MANY else graph
 
 
 def _expressions(structure: Structure, frailty: Frailty | None) -> list[TensorVariable]:

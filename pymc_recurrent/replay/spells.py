@@ -9,7 +9,7 @@ from pymc_recurrent.clocks.time_scales import is_ready
 from pymc_recurrent.data.cells import as_number
 from pymc_recurrent.data.problems import Problems
 from pymc_recurrent.data.rows import NO_EVENT, changes, ranks
-from pymc_recurrent.graph.terms import HISTORY_KINDS, ROW_KINDS, Term, scalar_terms
+from pymc_recurrent.graph.terms import CLOCK, HISTORY_KINDS, ROW_KINDS, Term, scalar_terms
 from pymc_recurrent.replay.columns import stacked
 from pymc_recurrent.replay.history import History
 
@@ -91,6 +91,8 @@ class Spells:
 
     def _scalar(self, term: Term) -> np.ndarray:
         history, passed = self.history, self.history.periods.passed
+        if term == CLOCK:
+            return history.structure.clock[self.timer].astype(np.int64)
         values = history.value(term, self.row, self.event if term.kind == "count" else None)
         if passed and term.kind in ("col", "index"):
             cells = [passed[period].get(term.label) for period in self.period]

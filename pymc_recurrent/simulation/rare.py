@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from pymc_recurrent.graph.machine.interpreter import run
+from pymc_recurrent.kernels import simd
 from pymc_recurrent.kernels.jit import inlined, subroutine
 from pymc_recurrent.simulation import registers as reg
 from pymc_recurrent.simulation.arrays import Job
@@ -70,15 +71,15 @@ def chance_of_an_event(job: Job, path: Any) -> float:
     path.remaining = 0.0
     for k in range(len(job.timers.each)):
         path.remaining += _whole_exposure(job, path, k)
-    return -math.expm1(-path.remaining)
+    return -simd.expm1(-path.remaining)
 
 
 @inlined
 def forced_exposure(job: Job, path: Any, k: int, u: float) -> float:
     """Draw the exposure at which timer `k` fires, or inf, given that it or a later one does."""
     own = _whole_exposure(job, path, k)
-    u *= -math.expm1(-max(path.remaining, own))
-    path.must_fire, path.remaining = u >= -math.expm1(-own), path.remaining - own
+    u *= -simd.expm1(-max(path.remaining, own))
+    path.must_fire, path.remaining = u >= -simd.expm1(-own), path.remaining - own
     return np.inf if path.must_fire else -math.log1p(-u)
 
 

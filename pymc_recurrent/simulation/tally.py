@@ -29,8 +29,9 @@ def _place(tally: Tally, path: Any, time: float) -> tuple[int, int]:
 
 @inlined
 def _pay(tally: Tally, path: Any, group: int, k: int, time: float, price: float) -> None:
-    if price:
-        tally.costs[group, k] += price * math.exp(-tally.prices.discount * (time - path.zero))
+    if price and tally.prices.discount:
+        price *= math.exp(-tally.prices.discount * (time - path.zero))
+    tally.costs[group, k] += price
 
 
 @inlined

@@ -204,6 +204,7 @@ def test_tails_of_pymc_distributions_against_mpmath(name):
     [("mixture", "JAX"), *((name, PYTHON) for name in ("two bounds", "wald", "kumaraswamy"))],
 )
 @mp.workdps(100)
+@pytest.mark.slow
 def test_gradients_in_those_tails(name, mode):
     data, exact = tail_case(name)
 

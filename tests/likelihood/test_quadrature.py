@@ -37,6 +37,7 @@ def test_a_spell_over_many_seasons(mode):
         assert slope[0] == pytest.approx(-200 * special.i1(amplitude), rel=1e-8, abs=1e-9)
 
 
+@pytest.mark.slow
 def test_a_learned_period_is_resolved_however_far_it_is_from_its_prior():
     with pm.Model() as model:
         period = pm.Normal("period", 10, 0.1)
@@ -166,6 +167,7 @@ def test_learned_jumps_have_their_gradient(name):
     assert slope == pytest.approx(-2 * length(1.7 + 1e-20j).imag * 1e20, rel=1e-5)
 
 
+@pytest.mark.slow
 def test_a_change_point_in_data_follows_its_value():
     with pm.Model() as model:
         change = pm.Data("change", 0.0)
@@ -249,6 +251,7 @@ def test_gap_and_calendar_time_in_one_hazard():
     )
 
 
+@pytest.mark.slow
 def test_a_hazard_that_cannot_be_resolved_is_refused():
     with pytest.raises(pr.DataError, match="Subject 0 has a hazard that changes too often"):
         loglik(pr.CalendarTime(UNIT, pr.time() % 1e-3), windows(1, 100))

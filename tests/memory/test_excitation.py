@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from helpers import UNIT, both_evaluators, intervals, loglik, times, value_and_gradient
+from helpers import UNIT, both_evaluators, intervals, loglik, read, table, times, value_and_gradient
 
 import pymc_recurrent as pr
+from pymc_recurrent.likelihood import hazard_sums
 
 
 @pytest.mark.parametrize("mode", ["NUMBA", "JAX"])
@@ -56,3 +57,19 @@ def test_the_delay_of_an_excitation_follows_its_time_scale():
     assert both_evaluators(pr.MultiState(clocks), times([2], 5, "shock")) == pytest.approx(
         (-integral, integral)
     )
+
+
+@pytest.mark.parametrize("mode", ["NUMBA", "JAX"])
+def test_the_hawkes_kernel_matches_the_general_route(mode, monkeypatch):
+    def build(theta):
+        return pr.Hawkes(theta[0] + pr.col("x"), theta[1], theta[2], pr.GammaFrailty(0.5))
+
+    rows = (1, 0, 1, 1), (1, 1, 1.001, 1), (1, 2, 3, 1), (1, 3, 9, 0), (2, 0, 4, 0), (3, 0, 2, 1)
+    data, point = read(table(*rows, x=[0.1] * 4 + [0.2, 0.3])), np.array([0.4, 0.7, 1.3])
+    value, gradient = value_and_gradient(build, data, 3, mode)(point)
+    monkeypatch.setattr(hazard_sums, "is_plain_hawkes", lambda replay: False)
+    slopes = [
+        loglik(build(point + h), data) - loglik(build(point - h), data) for h in 1e-6 * np.eye(3)
+    ]
+    assert value == pytest.approx(loglik(build(point), data).sum(), rel=1e-12)
+    np.testing.assert_allclose(gradient, np.sum(slopes, 1) / 2e-6, rtol=1e-6)

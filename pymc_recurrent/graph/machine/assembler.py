@@ -75,6 +75,9 @@ class _Code:
         """Compute only the branch that is taken."""
         for common in [test, *sorted(self.pending(yes, ready) & self.pending(no, ready))]:
             self.emit(common, ready)
+        if all(x in ready or x not in self._graph.nodes for x in (yes, no)):
+            self._add(Opcode.SELECT, register, test, yes, no)
+            return
         to_no = self._add(Opcode.JUMP_UNLESS, 0, test)
         self.emit(yes, set(ready))
         self._add(Opcode.COPY, register, yes)

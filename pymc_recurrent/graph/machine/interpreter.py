@@ -12,13 +12,15 @@ import numba
 import numpy as np
 
 from pymc_recurrent.graph.machine.callback import call_back
+from pymc_recurrent.kernels import simd
 from pymc_recurrent.kernels.gamma_tails import tails_scalar
 from pymc_recurrent.kernels.jit import compiled, inlined
 
 Opcode = IntEnum(
     "Opcode",
     "ADD SUB MUL DIV POW MOD MIN MAX LT LE EQ EXP LOG EXPM1 LOG1P SOFTPLUS SQRT ABS FLOOR SIN COS "
-    "TANH ATAN ERF ERFC LGAMMA RINT FLOOR_DIV COPY INDEX GATHER TAILS JUMP JUMP_UNLESS FOREIGN",
+    "TANH ATAN ERF ERFC LGAMMA RINT FLOOR_DIV COPY INDEX GATHER TAILS JUMP JUMP_UNLESS FOREIGN "
+    "SELECT LOG_OR_LEAST",
 )
 
 FOREIGN_CALL = 0
@@ -52,13 +54,14 @@ class Machine(NamedTuple):
 
 
 @inlined
+def _log1p(a: float) -> float:
+    """Correct the log for the rounding of 1 + a, which is faster than libm's own function."""
+    u = 1.0 + a
+    return math.log(u) + (a - (u - 1.0)) / u if 0 < u < np.inf else math.log(u)
+
+
+@inlined
 def _unary(op: int, a: float) -> float:
-    if op == Opcode.EXPM1:
-        return math.expm1(a)
-    if op == Opcode.LOG1P:
-        return math.log1p(a)
-    if op == Opcode.SOFTPLUS:
-        return (a if a > 0 else 0.0) + math.log1p(math.exp(-abs(a)))
     if op == Opcode.SQRT:
         return math.sqrt(a)
     if op == Opcode.ABS:
@@ -99,6 +102,16 @@ def execute(code: np.ndarray, position: int, end: int, r: np.ndarray, callback: 
             r[to] = math.exp(a)
         elif op == Opcode.LOG:
             r[to] = math.log(a)
+        elif op == Opcode.EXPM1:
+            r[to] = simd.expm1(a)
+        elif op == Opcode.LOG1P:
+            r[to] = _log1p(a)
+        elif op == Opcode.SOFTPLUS:
+            r[to] = (a if a > 0 else 0.0) + _log1p(math.exp(-abs(a)))
+        elif op == Opcode.LOG_OR_LEAST:
+            r[to] = math.log(a) if a > 0 else -np.inf
+        elif op == Opcode.SELECT:
+            r[to] = b if a else r[code[at, 4]]
         elif op == Opcode.COPY:
             r[to] = a
         elif op == Opcode.JUMP_UNLESS:

@@ -86,7 +86,8 @@ class ScalarGraph:
     def node(self, op: int, *operands: Any, reads: Any = (), results: int = 1) -> int:
         """Add an operation, unless it is there already, and give its first register."""
         operands = tuple(map(int, operands))
-        needs = (*operands, *(r for r in np.unique(reads).tolist() if r in self.level))
+        read = np.unique(reads).tolist() if len(reads) else ()
+        needs = (*operands, *(r for r in read if r in self.level))
         if op == Opcode.FOREIGN or (op, needs) not in self._shared:
             level = max(
                 (self.level.get(register, PER_DRAW) for register in needs), default=PER_DRAW
@@ -161,6 +162,16 @@ class ScalarGraph:
         half = len(registers) // 2
         return self.node(op, self._fold(op, *registers[:half]), self._fold(op, *registers[half:]))
 
+    def _switch(self, test: int, yes: int, no: int) -> int:
+        """Make a lazy switch, or one instruction if it is all of a `log_of`."""
+        known, comparison = self._shared.get, self.nodes.get(test)
+        if comparison and comparison.op == Opcode.LT and comparison.operands[0] == self.constant(0):
+            x = comparison.operands[1]
+            safe = known((CHOOSE, (test, x, int(self.constant(1)))))
+            if yes == known((Opcode.LOG, (safe,))) and no == self.constant(-np.inf):
+                return self.node(Opcode.LOG_OR_LEAST, x)
+        return self.node(CHOOSE, test, yes, no)
+
     def _scalar(self, op: Any, node: Apply, *x: int) -> int:
         name, do, zero, one = type(op).__name__, self.node, self.constant(0), self.constant(1)
         if fold := self._folder(op, node):
@@ -187,7 +198,7 @@ class ScalarGraph:
         spelled_out: Mapping[str, Callable[[], int]] = {
             "Identity": lambda: x[0],
             "Second": lambda: x[1],
-            "Switch": lambda: do(CHOOSE, *x),
+            "Switch": lambda: self._switch(*x),
             "GT": lambda: do(Opcode.LT, x[1], x[0]),
             "GE": lambda: do(Opcode.LE, x[1], x[0]),
             "NEQ": lambda: do(Opcode.SUB, one, do(Opcode.EQ, *x)),
