@@ -16,7 +16,8 @@ def _outside(names: list[str] | tuple[str, ...], others: list[str] | tuple[str, 
     return [name for name, found in zip(names, find(names, others), strict=True) if found < 0]
 
 
-def _resembles(name: str, others: list[str] | tuple[str, ...]) -> bool:
+def resembles(name: str, others: list[str] | tuple[str, ...]) -> bool:
+    """Tell whether a name could be a misspelling of another."""
     return bool(get_close_matches(name_key(name), list(map(name_key, others)), cutoff=0.75))
 
 
@@ -54,7 +55,7 @@ def with_actions_of(structure: Structure, data: EventData) -> Structure:
     unknown, unread = _outside(mentioned, events + logged), _outside(logged, mentioned)
     for name in unknown:
         is_stray = data.actions is not None and (unread or not _is_assumed(structure, name))
-        if is_stray or _resembles(name, events):
+        if is_stray or resembles(name, events):
             raise ValueError(
                 f"The process refers to {name!r}, which no clock produces and no action is called. "
                 + suggestion(name, events + logged)
@@ -62,7 +63,7 @@ def with_actions_of(structure: Structure, data: EventData) -> Structure:
                 "column."
             )
     for name in () if structure.sees_actions else unread:
-        if _resembles(name, read := _outside(mentioned, events)):
+        if resembles(name, read := _outside(mentioned, events)):
             raise DataError(
                 f"The data have the action {name!r}, which the process does not read. "
                 f"{suggestion(name, read)} If it is another action, delete it or give it a share "

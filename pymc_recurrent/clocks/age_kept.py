@@ -11,6 +11,9 @@ from pymc_recurrent.graph.expressions import Parameterised, as_parameter, descri
 from pymc_recurrent.graph.terms import ROW_KINDS, terms_in
 from pymc_recurrent.memory.base import not_negative
 
+MOST_KEPT = 4
+"""A share above 1 is harm done. A plain number above this is surely a percentage."""
+
 
 class AgeKept(Parameterised):
     """Its parameters are the shares, by name."""
@@ -25,8 +28,11 @@ class AgeKept(Parameterised):
             raise ValueError(f"age_kept gives one name twice: {list(shares or {})}.")
         self.parameters = {}
         for name, share in given.items():
-            if isinstance(share, int | float) and not 0 <= share < float("inf"):
-                raise ValueError(f"The age kept at {name!r} must be 0 or more, not {share}.")
+            if isinstance(share, int | float) and not 0 <= share <= MOST_KEPT:
+                raise ValueError(
+                    f"The age kept at {name!r} is a share, 0 or more and at most {MOST_KEPT}, not "
+                    f"{share}. For 30%, write 0.3."
+                )
             self.parameters[name] = (
                 left_out(AgeKept, name, {})
                 if share is None

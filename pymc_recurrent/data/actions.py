@@ -84,8 +84,13 @@ class Actions:
         return ", ".join(f"{x} ({n:,})" for x, n in zip(self.names, counts, strict=True)) or "none"
 
 
-def read_actions(df: Any, columns: tuple[str | None, str, str], data: Any) -> Actions:
-    """Read a table with one row for each action on the subjects of some `EventData`."""
+def read_actions(
+    df: Any, columns: tuple[str | None, str, str], data: Any, skip_early: bool = False
+) -> Actions:
+    """Read a table with one row for each action on the subjects of some `EventData`.
+
+    With `skip_early`, an action from before a subject's start is left out, and not refused.
+    """
     if not len(frame := to_pandas(df).dropna(how="all")):
         return Actions.none()
     subject, time, action = columns
@@ -102,7 +107,7 @@ def read_actions(df: Any, columns: tuple[str | None, str, str], data: Any) -> Ac
     began = np.where(data.enrolment.restarted, rows.start[rows.first], 0)[who]
     table.reject(
         "action before the start",
-        (times < began) & (kind >= 0),
+        (times < began) & (kind >= 0) & (not skip_early),
         lambda i: (
             f"has {names[kind[i]]!r} at {time} {table.column(time).iloc[i]}, before it was "
             "installed or started"
@@ -117,7 +122,7 @@ def read_actions(df: Any, columns: tuple[str | None, str, str], data: Any) -> Ac
         )
     column = table.column(action)
     declared = as_names(column.cat.categories) if is_declared(column) else ()
-    log = Actions(names, who, times, kind, np.zeros(len(who), bool))
+    log = Actions(names, who, times, kind, np.zeros(len(who), bool))[times >= began]
     return log + replace(Actions.none(), names=declared)
 
 

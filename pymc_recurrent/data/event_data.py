@@ -478,13 +478,14 @@ class EventData:
         """
         return selecting.subset(self, ids)
 
-    def repeat(self, column: str) -> "EventData":
+    def repeat(self, column: str | int) -> "EventData":
         """Turn frequency weights into copies of the subjects, with ids such as ``"7#2"``.
 
         Parameters
         ----------
-        column : str
-            How many subjects had each record. It is dropped.
+        column : str or int
+            How many subjects had each record. It is dropped. A number makes that many copies of
+            all the data, as for a power study, which a new column ``replicate`` counts from 1.
 
         Examples
         --------
@@ -492,6 +493,8 @@ class EventData:
         >>> pr.EventData.from_bounds(table).repeat("parts").subjects.tolist()
         ['a#1', 'a#2', 'b#1']
         """
+        if isinstance(column, int | np.integer):
+            return selecting.replicated(self, int(column))
         return selecting.repeat(self, column)
 
     def take(self, kept: np.ndarray) -> Self:

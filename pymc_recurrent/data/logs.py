@@ -147,7 +147,9 @@ def read_events(
     code, moments = reading.read_events(event, are_names=complete), read_moments(table, time)
     _fill_subject_columns(reading, listed(time, event), code != NO_EVENT, moments.values, stand_in)
     starts = None if start is None else read_setting(table, start, "start", moments.zone)
-    reading.axis = axis = TimeAxis.read(table, moments, options, first=starts)
+    # With index events, each subject starts at its first.
+    first = moments if starts is None and options.get("index_event") else starts
+    reading.axis = axis = TimeAxis.read(table, moments, options, first=first)
     times, entry = axis.measure(moments, table.subject), np.zeros(len(table.subjects))
     if starts is not None:
         begins = axis.measure(starts, table.subject)

@@ -131,6 +131,8 @@ class Problems:
 
     def raise_if_any(self) -> None:
         """Raise one `DataError` that holds all the faults."""
+        # Several clocks may find the same fault.
+        self._found = list({str(problem): problem for problem in self._found}.values())
         if len(self._found) == 1:
             raise DataError(str(self._found[0]), self._found)
         if self._found:

@@ -73,6 +73,21 @@ def repeat(data: "EventData", column: str) -> "EventData":
     return replace(selected(data, source[order]), subjects=ids[order])
 
 
+def replicated(data: "EventData", times: int) -> "EventData":
+    """Copy all the subjects some number of times, and number the copies in a column."""
+    if data.has_column("replicate"):
+        raise DataError("The data already have a column 'replicate'. Rename it.")
+    copies = repeat(data.assign(replicate=times), "replicate")
+    number = np.char.rpartition(copies.subjects, "#")[:, 2].astype(int)
+    rows = copies.rows
+    own = (
+        rows.subject
+        if copies.covariates.later is None
+        else np.append(rows.subject, copies.covariates.later.subject)
+    )
+    return copies.assign(replicate=lambda _: number[own])
+
+
 def originals(subjects: np.ndarray) -> np.ndarray | None:
     """Give the ids that some subjects were copied from, if they all came from `repeat`."""
     ids, _, number = np.char.rpartition(subjects.astype(str), "#").T

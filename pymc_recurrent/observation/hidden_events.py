@@ -24,7 +24,7 @@ from pymc_recurrent.simulation.timeline import Timeline
 class HiddenEvents(Inferred, ExactTimes):
     """The events that are seen are stored as exact times are. The hidden ones have counts of 0."""
 
-    shows = "no hidden event or first state. To check the fit, use pr.plot_ppc or az.loo"
+    shows = "neither the hidden events nor any unknown first state. Use pr.plot_ppc or az.loo"
 
     @property
     def _is_first_known(self) -> bool:

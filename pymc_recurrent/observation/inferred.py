@@ -83,7 +83,7 @@ class Inferred(Observation):
 
     @property
     def replay(self) -> Replay:
-        raise DataError(f"This needs every event and its time, but the data show {self.shows}.")
+        raise DataError(f"This needs each whole path, but the data show {self.shows}.")
 
     @property
     def ended(self) -> np.ndarray:

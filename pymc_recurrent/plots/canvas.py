@@ -198,8 +198,9 @@ class Canvas:
         ticks = np.asarray(locator.tick_values(*num2date(ends)))
         ticks = ticks[(ends[0] <= ticks) & (ticks <= ends[1])]
         moments = np.array([x.replace(tzinfo=None) for x in num2date(ticks)], "M8[s]")
-        unit: Any = next((x for x in "YMDm" if (moments.astype(f"M8[{x}]") == moments).all()), "s")
-        labels = [x.replace("T", "\n") for x in np.datetime_as_string(moments, unit)]
+        forms = {"Y": "%Y", "M": "%b\n%Y", "D": "%d %b\n%Y", "m": "%H:%M\n%d %b", "s": "%X"}
+        form = next(x for k, x in forms.items() if (moments.astype(f"M8[{k}]") == moments).all())
+        labels = [moment.strftime(form) for moment in moments.tolist()]
         self.draw.xticks(np.interp(ticks, ends, times), labels, self[panel])
 
     def segments(

@@ -144,6 +144,11 @@ def plot_events(
     used = np.unique(rows.state).tolist()
     states = used if 1 < len(used) <= MOST_SERIES - len(events) else []
     series = [*events, *(f"in state {data.states[state]}" for state in states)]
+    # The commonest action gets the lightest tick.
+    common = np.argsort(-np.bincount(done.kind, minlength=len(done.names)), kind="stable")
+    done = replace(
+        done, names=tuple(done.names[k] for k in common), kind=np.argsort(common)[done.kind]
+    )
     names = done.names if len(done.names) <= len(TICKS) else [*done.names[:2], "other actions"]
     ticks = list(zip(names, TICKS, strict=False))
     most = min(max(map(len, shown)), MOST_NAMED)

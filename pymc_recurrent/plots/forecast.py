@@ -44,7 +44,7 @@ def _most_at_risk(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Give some subjects, among them those `most` likely to have each event, and their chances."""
     subjects = timeline.subjects
-    if fit.specification.frailty and len(subjects) > most:
+    if len(subjects) > most:
         # A mean over draws needs few paths. Only the subjects shown need a precise interval.
         few = -(-RANKING_PATHS // fit.size)
         few = min(few, n_paths or few, max(MOST_PATHS // len(subjects), 1))

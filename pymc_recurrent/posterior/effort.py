@@ -191,10 +191,9 @@ class Simulated:
         self.n_paths = max(min(wanted, most), tried)
         if varies and wanted > 4 * self.n_paths:
             remedy = f", or n_paths={wanted} and wait longer" if wanted * n <= MOST_PATHS else ""
-            exact = ", and simulated futures exact" if self._question.each_frailty else ""
             warnings.warn(
                 f"With {self.n_paths} paths for each subject, simulation noise widens some "
-                f"intervals by over 10%. Means over draws are unbiased{exact}. For those "
-                f"intervals, pass a smaller draws={remedy}.",
+                f"intervals by over 10%. Pass a smaller draws={remedy}. Means over draws and "
+                "simulated futures have no such error: if you need only those, pass n_paths=1.",
                 skip_file_prefixes=PACKAGE,
             )

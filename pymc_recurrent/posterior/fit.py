@@ -21,6 +21,7 @@ from pymc_recurrent.posterior.new_levels import NewLevels, check_records_were_fi
 from pymc_recurrent.posterior.patience import Progress
 from pymc_recurrent.posterior.plans import Plan, with_names_of
 from pymc_recurrent.posterior.scenarios import history, refuse_history_in_a_table, subjects_of
+from pymc_recurrent.replay.derived import refuse_missing_targets
 
 LARGEST_RESULT = 2 * 2**30
 """Bytes."""
@@ -116,7 +117,8 @@ class Fit:
         structure = self.specification.structure
         if (planning := with_names_of(self.plan, structure)) is not structure:
             self.specification = self.specification.with_structure(planning)
-            self.data = replace(self.data, actions=self.data.actions or Actions.none())
+            if not structure.actions:
+                self.data = replace(self.data, actions=self.data.actions or Actions.none())
 
         self._new_levels = None
         if new_levels == "sample":
@@ -196,6 +198,11 @@ class Fit:
         """Go through the draws, and say so if that takes long."""
         for draw in self.progress.each(task):
             yield draw, self.values(draw)
+
+    def check_ends(self) -> None:
+        """Refuse to go on past an event that looks like a death whose clock has no target."""
+        if self.has_learned:
+            refuse_missing_targets(self.specification, self.fitted)
 
     def check_size(self, numbers: int) -> None:
         """Refuse at once a result that would take too much memory, at `numbers` for each draw."""

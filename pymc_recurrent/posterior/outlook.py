@@ -1,19 +1,24 @@
 """The period that a forecast covers: a horizon after each record, or the time between two dates."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from pymc_recurrent.data import EventData
+from pymc_recurrent.data import DataError, EventData
 from pymc_recurrent.data.problems import Problems
+from pymc_recurrent.data.units import with_words
 from pymc_recurrent.posterior.fit import Fit
+from pymc_recurrent.posterior.patience import PACKAGE
 from pymc_recurrent.posterior.plans import planned
 from pymc_recurrent.simulation.arrays import Prices
 
 STALE = ("drop", "simulate")
 ROUNDING = 1e-12
 """Times that differ by less than this share of the largest are one date."""
+RECENT = 0.1
+"""A record that stops within this share of the period before the others may only be late."""
 
 
 def _window(data: EventData, between: Any) -> tuple[np.ndarray, float]:
@@ -49,6 +54,7 @@ class Outlook:
             raise TypeError("Pass either horizon=, or between=(start, end).")
         if stale is not None and (stale not in STALE or between is None):
             raise ValueError('stale is "drop" or "simulate", and goes with between=(start, end).')
+        fit.check_ends()
         data, paths, self._data = fit.data, fit.given_paths, fit.data
         self._last, self.kept = data.rows.stop[data.rows.last], np.arange(len(data.subjects))
         self.on_calendar = between is not None and data.axis.is_dated
@@ -59,6 +65,11 @@ class Outlook:
             self.horizon, self.start = axis.spans(horizon, "horizon"), self._last
             timeline = paths.ahead(float(self.horizon.max()))
         else:
+            if fit.fitted.axis.is_dated and not data.axis.is_dated:
+                raise DataError(
+                    "between= needs each subject's date. Read new ones with pr.EventData, from "
+                    "rows that start and stop on the day of installation."
+                )
             start, span = _window(data, between)
             self.horizon, self.start = (
                 np.array([span]),
@@ -69,6 +80,10 @@ class Outlook:
             idle |= dropped | (early & paths.ended)
             timeline, self.kept = paths.ahead(0.0, self.start + span), np.flatnonzero(~dropped)
             timeline = replace(timeline, zero=self.start[timeline.owner])
+            if (log := data.actions) is not None:
+                # What is logged after a record and before the period was done, whatever the plan.
+                log = log[log.time > self._last[log.subject]].until(self.start)
+                timeline = timeline.with_plan(log.of_subjects(timeline.owner))
         ends = np.where(idle, -1.0, self.start + self.horizon.max())[timeline.owner]
         self.timeline = planned(fit.plan, timeline, prices, ends)
         if len(self.kept) < len(data.subjects):
@@ -85,7 +100,10 @@ class Outlook:
             "record runs into the forecast",
             followed & (lag < -slack),
             None,
-            lambda i: f"was followed until {text[i]}, which is after the forecast starts",
+            lambda i: (
+                f"was followed until {text[i]}, which is "
+                f"{with_words(-lag[i], data.axis.unit)} after the forecast starts"
+            ),
             "Start later, or forecast from what was known then, with data=data.until(start).",
         )
         problems.raise_if_any()
@@ -100,6 +118,14 @@ class Outlook:
             "unseen. For some of each, first keep those in service with data.subset().",
         )
         problems.raise_if_any()
+        recent = early & ~ended & (lag - lag[latest] < RECENT * self.horizon[0])
+        if stale == "drop" and recent.any():
+            warnings.warn(
+                f'stale="drop" leaves out {(early & ~ended).sum():,} of {len(lag):,} subjects, of '
+                f"whom {recent.sum():,} were seen shortly before {text[latest]}. If those are in "
+                'service, keep them with data.subset() and pass stale="simulate".',
+                skip_file_prefixes=PACKAGE,
+            )
         return early
 
     def dates(self, subject: np.ndarray, time: np.ndarray) -> np.ndarray:

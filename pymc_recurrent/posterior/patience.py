@@ -1,5 +1,6 @@
 """Tell the user how long a prediction will take."""
 
+import sys
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +14,11 @@ QUIET_SECONDS = 2.0
 """Work that ends sooner shows no progress bar."""
 LONG_SECONDS = 60.0
 """Work that would take longer says so first."""
+
+
+def _is_logged() -> bool:
+    """Tell whether a bar would go to a file or a pipe, which would keep every redrawing of it."""
+    return not (sys.stderr and sys.stderr.isatty()) and "ipykernel" not in sys.modules
 
 
 class Progress:
@@ -36,7 +42,7 @@ class Progress:
 
     def each(self, task: str) -> Iterator[int]:
         """Count the draws, with a bar if that takes long."""
-        bar = {"delay": QUIET_SECONDS, "leave": False, "disable": not self._bar}
+        bar = {"delay": QUIET_SECONDS, "leave": False, "disable": not self._bar or _is_logged()}
         began = spent = 0.0
         for draw in tqdm(range(self._size), task, unit="draw", **bar):
             yield draw

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from pymc_recurrent.clocks import Structure
+from pymc_recurrent.clocks.action_names import resembles
 from pymc_recurrent.data import DataError, EventData
 from pymc_recurrent.data.actions import Actions, read_actions, refuse_repeats
-from pymc_recurrent.data.cells import find_header, positions, to_pandas
+from pymc_recurrent.data.cells import find_header, get_column, positions, read_labels, to_pandas
 from pymc_recurrent.data.names import as_names, find
 from pymc_recurrent.data.problems import Problems, listing, suggestion
 from pymc_recurrent.data.rows import ranks, timeline_key
@@ -52,7 +53,7 @@ class Plan:
                 raise TypeError(
                     "actions= maps a name to one interval. For times, pass a DataFrame."
                 )
-            every = [axis.span(x, f"The interval of {name!r}") for name, x in actions.items()]
+            every = [axis.span(x, f"actions[{name!r}]") for name, x in actions.items()]
             return cls(as_names(actions), np.array(every))
         if isinstance(actions, str | int | float | list | tuple):
             raise TypeError('actions= takes a dict such as {"service": 90}, a DataFrame, or {}.')
@@ -65,7 +66,12 @@ class Plan:
                     "only time and action, which are then for every subject."
                 )
             frame = frame.merge(pd.DataFrame({"id": data.subjects}), how="cross")
-        table = read_actions(frame, (subject or "id", "time", "action"), data)
+        else:
+            # A plan for the whole fleet also serves for a part of it.
+            code, ids = read_labels(get_column(frame, subject))
+            elsewhere = (positions(ids, data.subjects) < 0) & (positions(ids, fitted.subjects) >= 0)
+            frame = frame[~np.append(elsewhere, False)[code]]
+        table = read_actions(frame, (subject or "id", "time", "action"), data, subject is None)
         refuse_repeats(table, data.subjects)
         return cls(table.names, None, table, data.subjects, subject is None)
 
@@ -103,25 +109,27 @@ class Plan:
     def _listed(self, timeline: Timeline, ends: np.ndarray) -> tuple[Any, Any, Any]:
         assert self.table is not None and self.subjects is not None
         own = self.table.of_subjects(positions(timeline.data.subjects, self.subjects))
-        own, done = own[own.time <= ends[own.subject]], timeline.data.actions or Actions.none()
+        own, done = own[ends[own.subject] >= 0], timeline.data.actions or Actions.none()
         keys, logged = (
             timeline_key(x.subject * np.int64(len(self.names) + 1) + kind, x.time)
             for x, kind in ((own, own.kind), (done, find(done.names, self.names)[done.kind]))
         )
         own, rows = own[~np.isin(keys, logged)], timeline.data.rows
         opens, problems = timeline.opens[own.subject], Problems(timeline.data.subjects)
+        past = (own.time < opens) & (timeline.split > rows.first)[own.subject]
         problems.add(
             "planned action in the past",
-            (own.time < opens) & (timeline.split > rows.first)[own.subject] & (not self.is_for_all),
+            past & (past.all() or not self.is_for_all),
             own.subject,
             lambda i: (
                 f"is to have {own.names[own.kind[i]]!r} at time {own.time[i]}, but its record runs "
                 f"to {opens[i]} without it"
             ),
-            "If it was done, add it to the log with with_actions(). If not, move it or delete it.",
+            "If it was done, add it to the log with with_actions(). If not, move it or delete it. "
+            "A plan's times are dates, or are on each subject's own clock.",
         )
         problems.raise_if_any()
-        own = own[own.time >= opens]
+        own = own[(own.time >= opens) & (own.time <= ends[own.subject])]
         return own.subject, own.time, own.kind
 
     def on(self, timeline: Timeline, ends: np.ndarray) -> Actions:
@@ -149,11 +157,17 @@ def planned(
 
 
 def with_names_of(plan: Plan | None, structure: Structure) -> Structure:
-    """Let a process that knows of no action take those of a plan, for their costs or its rules."""
-    if plan is None or structure.actions or not plan.names:
+    """Add the actions of a plan that the process does not know, for their costs or its rules."""
+    new = [x for x in plan.names if find([x], structure.actions)[0] < 0] if plan else []
+    if not new:
         return structure
-    if (clash := find(plan.names, structure.events) >= 0).any():
-        raise ValueError(
-            f"{plan.names[clash.argmax()]!r} is a random event, and cannot be planned."
-        )
-    return replace(structure, actions=plan.names)
+    if (clash := find(new, structure.events) >= 0).any():
+        raise ValueError(f"{new[clash.argmax()]!r} is a random event, and cannot be planned.")
+    for name in new:
+        if resembles(name, structure.actions) or (structure.sees_actions and structure.actions):
+            raise ValueError(
+                f"actions= has {name!r}, which the model does not know. "
+                f"{suggestion(name, structure.actions)} If it is another action, make it a "
+                "category of the log's column."
+            )
+    return replace(structure, actions=(*structure.actions, *new))

@@ -28,6 +28,7 @@ def _from_first_chances(fit: Fit, since: float, span: float) -> Timeline:
 
 def start(fit: Fit, since: float, state: Any, span: float, by: str | None) -> Timeline:
     """Open the `span` after `since` for each subject, who enters `state` then, or its own."""
+    fit.check_ends()
     data, structure = fit.data, fit.specification.structure
     has_chances = state is None and "initial" in structure.chances
     if has_chances and (data.seen is not None or structure.recorded_states(data) is None):

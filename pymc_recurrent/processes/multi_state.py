@@ -31,6 +31,7 @@ def _by_move(setting: Any, moves: list[str], argument: str, default: Any) -> lis
     """Give each move its own value of a setting that is one for all, or a dict."""
     if not isinstance(setting, Mapping):
         return [setting] * len(moves)
+    setting = {"_".join(map(str, k)) if isinstance(k, tuple) else k: x for k, x in setting.items()}
     own = find(moves, setting)
     if (find(setting, moves) < 0).any() or (default is None and (own < 0).any()):
         raise ValueError(

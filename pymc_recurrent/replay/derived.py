@@ -1,4 +1,4 @@
-"""Recognise covariates that were computed from the events themselves."""
+"""Recognise covariates that were computed from the events, and events that end every record."""
 
 import numpy as np
 
@@ -36,6 +36,8 @@ def refuse_outcomes(specification: Specification, data: EventData) -> None:
             rows.subject
         ],
     }
+    if specification.structure.may_end() and happened[rows.last].sum() >= EVIDENCE:
+        outcomes["the time at which its record stops"] = lambda: rows.stop[rows.last][rows.subject]
     read = {term: x for term, x in _read(specification, data).items() if term.kind == "col"}
     for what, outcome in outcomes.items() if read else ():
         values = outcome()
@@ -65,4 +67,28 @@ def refuse_replaying_history(specification: Specification, data: EventData) -> N
                 "pr.last_gap() or rules. "
                 "If its values would be the same whatever happened, add them with "
                 "with_measurements(), or set one with assign()."
+            )
+
+
+def refuse_missing_targets(specification: Specification, data: EventData) -> None:
+    """Refuse an event, among several, that no time at risk ever follows and that ends no path."""
+    structure, rows = specification.structure, data.rows
+    if len(structure.events) < 2 or structure.passes_values:
+        return
+    event = np.append(structure.match_events(data.events), NO_EVENT)[rows.event]
+    followed = rows.stop < rows.stop[rows.last][rows.subject]
+    for k, name in enumerate(structure.events):
+        stays = all(
+            structure.clocks[own].target is None for own in structure.clock[structure.event == k]
+        )
+        if (
+            stays
+            and (size := (event == k).sum()) >= 2 * EVIDENCE
+            and not followed[event == k].any()
+        ):
+            raise DataError(
+                f"All {size:,} events {name!r} end their records, but its Clock has no target, so "
+                "a prediction would carry on after it. If it ends the path, give the Clock "
+                'target="dead". If only the records stop, give it the state that the subject stays '
+                "in as its source and its target."
             )

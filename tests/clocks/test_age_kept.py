@@ -60,6 +60,7 @@ def test_an_event_comes_before_an_action_at_the_same_time():
 
 
 @pytest.mark.parametrize("mode", BACKENDS)
+@pytest.mark.slow
 def test_the_gradient_is_finite_where_an_overhaul_meets_an_infinite_hazard(mode):
     def build(theta):
         kept = {"service": theta[1], "overhaul": 0}

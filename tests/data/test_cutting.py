@@ -158,3 +158,10 @@ ONE = read(table((1, 2, 3, 1), (1, 3, 4, 0), half=0.5, varies=[1, 2], many=4e7),
 def test_refusals(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+def test_a_whole_design_can_be_repeated():
+    labs = pd.DataFrame({"id": [0, 1], "time": 0.5, "y": [3, 4]})
+    frame = times({0: [1], 1: []}, 2).with_measurements(labs).repeat(11).to_frame()
+    assert (frame["id"].str[-2:].astype(int) == frame["replicate"]).all()
+    assert frame.groupby("replicate")["y"].sum().tolist() == [10] * 11

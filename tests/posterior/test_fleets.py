@@ -18,6 +18,7 @@ from helpers import (
 )
 
 import pymc_recurrent as pr
+from pymc_recurrent.simulation import simulator
 
 QUARTER = "2025-01-01", "2025-04-01"
 WEAR = pr.CalendarTime(pr.Weibull(2, 100), age_kept={"overhaul": 0})
@@ -224,6 +225,8 @@ def test_a_path_that_ended_needs_its_planned_actions_to_be_simulated():
         ({"horizon": 9, "actions": {"overhaul": 0}}, "above 0"),
         ({"horizon": 1e9, "actions": {"overhaul": 1}}, "the limit is"),
         ({"horizon": 9, "actions": actions((9, "overhaul")).assign(id=0)}, "without it"),
+        ({"horizon": 9, "actions": actions((9, "overhaul"))}, "own clock"),
+        ({"horizon": 9, "actions": {"paint": 3}}, "has no cost"),
         ({"horizon": 9, "actions": {}, "per_event": {"evnt": 1}}, "Did you mean 'event'"),
         ({"horizon": 9, "actions": {}, "per_time": {"down": 1}}, "no states"),
         ({"horizon": 9, "between": QUARTER}, "either horizon"),
@@ -255,9 +258,48 @@ def test_plots_of_a_fleet(backend):
     if backend == "matplotlib":
         timeline, cost, power_law = (axes_of(plot)[-1] for plot in plots)
         ticks = {x.get_text(): x.get_position()[0] for x in cost.get_xticklabels()}
-        assert ticks["2025-03"] == pytest.approx(59) and cost.lines[0].get_ydata()[-1] == 30
+        assert ticks["Mar\n2025"] == pytest.approx(59) and cost.lines[0].get_ydata()[-1] == 30
         assert np.nanmax(abs(timeline.lines[1].get_xdata() - 244)) == 0
         x, y = np.log(power_law.lines[0].get_data())
         assert power_law.get_yscale() == "log" and np.polyfit(x[-9:], y[-9:], 1)[
             0
         ] == pytest.approx(2)
+
+
+def test_the_number_of_cores_does_not_change_a_forecast(monkeypatch):
+    fit = fixed_model(repairable(simulated_rate), windows(50, 1), 20)
+    results = []
+    for threads in (1, 5):
+        monkeypatch.setattr(simulator, "THREADS", threads)
+        results.append(pr.forecast(horizon=9, n_paths=30, **fit))
+    xr.testing.assert_identical(*results)
+
+
+def test_what_the_log_has_after_a_stale_record_was_done():
+    log = pd.DataFrame({"id": [0], "time": "2024-12-22", "action": "overhaul"})
+    fit = fixed_model(WEAR, fleet("2024-10-01", "2025-01-01").with_actions(log))
+    ahead = pr.forecast(between=QUARTER, stale="simulate", actions={}, **fit)
+    assert ahead["expected_count"].sel(subject=0).item() == pytest.approx(0.99)
+
+
+def test_dropping_a_record_that_is_only_late_warns():
+    with pytest.warns(UserWarning, match="leaves out 1 of 2"):
+        fit = fixed_model(constant(1), fleet("2024-12-31", "2025-01-01"))
+        pr.forecast(between=QUARTER, stale="drop", **fit)
+
+
+def test_a_plan_for_a_fleet_serves_for_new_units_a_part_of_it_and_costs_alone():
+    data = fleet("2025-01-01", "2025-03-01", installed=["2024-01-01", "2025-03-01"])
+    fit = fixed_model(WEAR, data.with_actions(actions()))
+    plan = actions(("2025-02-01", "paint"), ("2025-03-05", "paint"))
+    options = {"between": QUARTER, "per_event": {"paint": 1}, **fit}
+    assert pr.forecast(actions=plan, **options)["expected_cost"].values.ravel().tolist() == [2, 1]
+    part = data.with_actions(actions()).subset(1)
+    assert pr.forecast(actions=plan.assign(id=[0, 1]), data=part, **options)["expected_cost"] == 1
+
+
+def test_customers_start_at_their_first_purchase():
+    log = pd.DataFrame({"id": [1, 1, 2], "time": ["2024-01-01", "2024-01-05", "2024-01-21"]})
+    options = {"event": None, "end": "2024-01-31", "unit": "D", "index_event": True}
+    data = pr.EventData.from_events(log, subjects=pd.DataFrame({"id": [1, 2]}), **options)
+    assert data.summary()[["events", "time_at_risk"]].to_numpy().tolist() == [[1, 40]]

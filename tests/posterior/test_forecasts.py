@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytensor.tensor as pt
 import pytest
 from helpers import (
@@ -12,6 +13,7 @@ from helpers import (
     illness_death,
     intervals,
     machine,
+    posterior,
     rate,
     times,
     windows,
@@ -141,3 +143,25 @@ def test_later_measurements_of_the_dead_need_no_decision():
     process = pr.MultiState([pr.Clock("death", rate(pr.col("x")), target="dead")])
     ahead = pr.forecast(horizon=3, **fixed_model(process, data))
     np.testing.assert_allclose(ahead["probability"].squeeze(), [0, -np.expm1(-3)])
+
+
+def test_a_death_with_no_target_or_its_time_as_a_covariate_is_refused():
+    frame = pd.DataFrame({"id": range(30), "start": 0, "stop": np.arange(1, 31), "event": "death"})
+    frame["fu"] = frame["stop"]
+    data = pr.EventData.from_intervals(
+        pd.concat([frame.assign(start=0.5), frame.assign(stop=0.5, event=None)])
+    )
+
+    def forecast(**death):
+        with pm.Model():
+            hazard = pr.Exponential(rate=pm.HalfNormal("rate"))
+            clocks = [pr.Clock("fall", hazard), pr.Clock("death", hazard, **death)]
+            pr.RecurrentPath("path", pr.MultiState(clocks), observed=data)
+            return pr.forecast(posterior(1, rate=0.1), 1)["expected_count"].sum().item()
+
+    with pytest.raises(pr.DataError, match="All 30 events 'death' end their records"):
+        forecast()
+    assert forecast(target="dead") == 0
+    assert forecast(source="alive", target="alive") == pytest.approx(6)
+    with pytest.raises(pr.DataError, match="the time at which its record stops"):
+        forecast(target="dead", log_hr=0.01 * pr.col("fu"))

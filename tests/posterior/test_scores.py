@@ -58,6 +58,7 @@ def test_likelihoods_are_averaged_over_draws_before_the_log():
 
 
 @pytest.mark.parametrize("seed", range(400, 412))
+@pytest.mark.slow
 def test_windows_add_up_to_the_likelihood(seed):
     model = RandomProcess.draw(seed)
     data, process = read_random(model.frame(seed)), model.process()
