@@ -22,8 +22,8 @@ C, R1, H1, R2, H2, Q, INVERSE_Q, X, LOW, HIGH, STEP, PEAK = (row * TILE for row 
 WIDTH, LEFT, RIGHT, FIRST, GROWTH, AT, SUMS = (row * TILE for row in range(12, 19))
 """Offsets of the rows of the work buffer. Six rows of `SUMS` come last."""
 LARGEST_EXPONENT, DEPTH = 600.0, 30.0
-FEWEST_STEPS, MOST_STEPS, SETTLED = 16, 256, 2e-5
-"""Doubling the nodes about squares the error, so a change under `SETTLED` leaves 1e-9."""
+FEWEST_STEPS, MOST_STEPS, SETTLED = 20, 640, 2e-6
+"""A change under `SETTLED` leaves about 1e-10 for a usual subject, and under 1e-6 at worst."""
 
 _exprel2 = simd.polynomial([1 / math.factorial(k + 2) for k in range(5)])
 _exprel2_slope = simd.polynomial([(k + 1) / math.factorial(k + 3) for k in range(4)])

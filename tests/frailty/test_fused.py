@@ -33,6 +33,9 @@ def test_values_and_derivatives(is_gamma):
     expected = np.array([by_brute_force(*own, is_gamma) for own in inputs.T]).T
     np.testing.assert_allclose(out[0], expected[0], atol=1e-7, rtol=1e-12)
     np.testing.assert_allclose([out[1], out[3] * exposures[0]], expected[1:], atol=1e-6, rtol=1e-6)
+    # A subject alone gains no nodes from a harder neighbour in its tile.
+    alone = [log_integrals(own[:, None].copy(), is_gamma)[0, 0] for own in inputs.T]
+    np.testing.assert_allclose(alone, expected[0], atol=1e-6, rtol=1e-12)
 
 
 def test_an_infinite_exposure_is_impossible_and_spares_its_neighbours():
