@@ -83,7 +83,7 @@ def test_closed_forms_agree_with_simulation(build, seed, monkeypatch):
     exact = answers(fit, 20_000)
     # Curves average over the frailty, which only a Poisson count does in closed form.
     assert len(forms) >= (3 if frailty is None or build is poisson else 1)
-    monkeypatch.setattr(expectations, "closed_form", lambda specification: None)
+    monkeypatch.setattr(expectations, "form_for", lambda question: None)
     np.testing.assert_allclose(answers(fit, 20_000), exact, rtol=0.015, atol=0.008)
 
 
