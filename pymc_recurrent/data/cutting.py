@@ -1,6 +1,5 @@
 """Cut records back to what was known at some time."""
 
-import warnings
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from pymc_recurrent.data.covariates import Covariates
 from pymc_recurrent.data.names import find
+from pymc_recurrent.data.problems import DataError
 from pymc_recurrent.data.rows import NO_EVENT, Rows, changes
 from pymc_recurrent.data.sightings import Counts, Visits
 
@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 
 FOLLOWED = "(still followed)"
 """The label of a visit that shows only that no timed state has been entered."""
-MANY_DEATHS, LOST_SHARE = 10, 0.05
-"""With that many deaths, to lose this share of the survivors' time biases a fit."""
+MOST_BIAS = 0.5
+"""How far the survivors' lost time may move the log of a crude death rate, in standard errors."""
 
 
 def snapped(data: "EventData", at: np.ndarray) -> np.ndarray:
@@ -122,18 +122,21 @@ def until(data: "EventData", at: np.ndarray, alive: bool | None) -> "EventData":
         states = dict.fromkeys([*named, *(x for own in visits.sets.values() for x in own)])
         return known_at(data, at, visits.untimed(tuple(states)))
     result = known_at(data, at)
+    assert isinstance(result.seen, Visits)
     rows, is_exact = result.rows, (find(visits.labels, visits.exact) >= 0)[visits.label]
     lost = (np.minimum(at, visits.time[visits.last]) - rows.stop[rows.last]).sum()
     deaths = (is_exact & (visits.time <= at[visits.subject])).sum()
-    if (
-        alive is None
-        and deaths >= MANY_DEATHS
-        and lost > LOST_SHARE * (rows.stop - rows.start).sum()
-    ):
-        warnings.warn(
-            "The cut keeps the deaths since each subject's last visit, but not the time that the "
-            "others survived, so a fit would overstate the death rates. Pass alive=True to keep "
-            "that too, or alive=False for the table as it stood.",
-            stacklevel=3,
+    is_biased = deaths and lost > np.expm1(MOST_BIAS / deaths**0.5) * (rows.stop - rows.start).sum()
+    lacks = alive is None and bool(is_biased or visits.lacks_survival)
+    return replace(result, seen=replace(result.seen, lacks_survival=lacks))
+
+
+def refuse_to_fit_a_biased_cut(data: "EventData") -> None:
+    """Refuse visits that were cut so as to keep recent deaths, and not recent survival."""
+    if isinstance(data.seen, Visits) and data.seen.lacks_survival:
+        raise DataError(
+            "until() kept the deaths since each subject's last visit, but not the time that the "
+            "others survived, so this fit would overstate the death rates. Cut with "
+            "until(time, alive=True) to keep that time too. To fit the table as it stood in spite "
+            "of that, pass alive=False."
         )
-    return result

@@ -447,7 +447,7 @@ class EventData:
         alive : bool, optional
             For visits with exact deaths: record that those with a later row were alive at the cut.
             Pass True for data to be fitted. Otherwise they show who died since the last visit and
-            not who survived, and a warning says so if that is much of the time at risk.
+            not who survived, and a fit that this would bias is refused, unless you pass False.
 
         Examples
         --------

@@ -29,6 +29,8 @@ class Visits:
     timed : ndarray of bool
     are_bounds : bool
         The two labels stand for before and after a single event, whatever the states are called.
+    lacks_survival : bool
+        A cut dropped enough of the time survived since the last visits to bias a fit.
     """
 
     subject: np.ndarray
@@ -39,6 +41,7 @@ class Visits:
     exact: tuple[str, ...]
     timed: np.ndarray
     are_bounds: bool = False
+    lacks_survival: bool = False
 
     @property
     def first(self) -> np.ndarray:

@@ -16,6 +16,7 @@ from pytensor.graph import Apply, Constant, Variable
 from pytensor.tensor import TensorVariable
 
 from pymc_recurrent.data import EventData
+from pymc_recurrent.data.cutting import refuse_to_fit_a_biased_cut
 from pymc_recurrent.distribution.law import PathLaw
 from pymc_recurrent.distribution.simulate_op import simulated
 from pymc_recurrent.observation import observe
@@ -87,6 +88,8 @@ class RecurrentPath(Distribution):
         windows = data if observed is None else observed
         if windows is None or (observed is not None and data is not None):
             raise TypeError("Give either observed=, or data= for a path that is only simulated.")
+        if isinstance(observed, EventData):
+            refuse_to_fit_a_biased_cut(observed)
         model = pm.modelcontext(None)
         path = cls.dist(
             completed(process, windows, name, observed is not None), windows, max_events

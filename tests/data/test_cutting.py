@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 import xarray as xr
 from helpers import by, fixed_model, loglik, read, table, times, visits
@@ -88,7 +89,7 @@ def test_visits_counts_and_bounds():
         (pr.EventData.from_counts, epil, "stop"),
     ]:
         same(
-            reader(frame).until(5, alive=False).to_frame(),
+            reader(frame).until(5).to_frame(),
             reader(frame[frame[column] <= 5]).to_frame(),
         )
         some = frame["id"].unique()[::7]
@@ -105,9 +106,15 @@ def test_a_cut_between_visits_can_keep_the_survivors_time():
     rows += [(k, 1.5, "dead") if k < 10 else (k, 2, "well") for k in range(20)]
     data = visits(*rows, exact="dead")
     process = pr.MultiState.from_moves({"well": "dead"}, pr.Exponential(rate=1))
-    with pytest.warns(UserWarning, match="alive=True"):
-        assert loglik(process, data.until(1.9)).sum() == pytest.approx(-25)
+    assert loglik(process, data.until(1.9)).sum() == pytest.approx(-25)
     assert loglik(process, data.until(1.9, alive=True)).sum() == pytest.approx(-34)
+    for biased in (data.until(1.9), data.until(1.9).subset(range(15)), data.until(1.9).until(1.8)):
+        with pm.Model(), pytest.raises(pr.DataError, match="alive=True"):
+            pr.RecurrentPath("path", process, observed=biased)
+    for cut in (data.until(1.9, alive=True), data.until(1.9, alive=False), data.until(2)):
+        with pm.Model() as model:
+            pr.RecurrentPath("path", process, observed=cut)
+        assert len(model.observed_RVs) == 1
 
 
 def test_the_covariates_of_the_last_visit_hold_after_a_cut():
