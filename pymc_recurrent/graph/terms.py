@@ -5,7 +5,8 @@ and the simulator gives it one at each step.
 """
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import wraps
 from numbers import Number
 from typing import Any, NoReturn
 
@@ -61,24 +62,25 @@ class TermVariable(TensorVariable):
             f"Write pt.{function}({term_of(self) or '...'}, {other})."
         )
 
-    def __mod__(self, other: Any) -> TensorVariable:
-        return _guarded(super().__mod__(other))
 
-    def __floordiv__(self, other: Any) -> TensorVariable:
-        return _guarded(super().__floordiv__(other))
+def _guarded(method: Callable) -> Callable:
+    """Make a method's result refuse ``==`` too, to catch the likes of ``pr.count() % 2 == 0``."""
 
-    def __add__(self, other: Any) -> TensorVariable:
-        return _guarded(super().__add__(other))
+    @wraps(method)
+    def guarded(*arguments: Any, **options: Any) -> Any:
+        if type(result := method(*arguments, **options)) is TensorVariable:
+            result.__class__ = TermVariable
+        return result
 
-    def __sub__(self, other: Any) -> TensorVariable:
-        return _guarded(super().__sub__(other))
+    return guarded
 
 
-def _guarded(result: Any) -> Any:
-    """Make a result refuse ``==`` too, to catch the likes of ``pr.count() % 2 == 0``."""
-    if type(result) is TensorVariable:
-        result.__class__ = TermVariable
-    return result
+for _name in (
+    *(f"__{side}{x}__" for x in ("add", "sub", "mul", "truediv", "floordiv") for side in ("", "r")),
+    *(f"__{x}__" for x in ("mod", "pow", "neg", "abs", "lt", "le", "gt", "ge", "getitem")),
+    *("astype", "clip", "round", "sum"),
+):
+    setattr(TermVariable, _name, _guarded(getattr(TensorVariable, _name)))
 
 
 @tensor_conversion(str)
