@@ -75,12 +75,14 @@ def panel():
 def panel_growth():
     frame = cohort(20_000)
     fast = [np.where((SOURCE + TARGET) == 1, speed, 1) for speed in (1e3, 1e6)]
-    models = ours(frame), ours(cohort(200_000)), *(ours(frame, speed) for speed in fast)
-    small, *others = interleaved(dict(enumerate(map(gradient_function, models)))).values()
-    name = "Four states at visits, 20,000 intervals"
-    report(name, "200,000 intervals", small, others[0], "about 10")
-    report(name, "Two rates 1,000 times as fast", small, others[1], "")
-    report(name, "Two rates a million times as fast", small, others[2], "")
+    sizes = 2_000, 20_000, 200_000, 2_000_000
+    models = {n: ours(cohort(n)) for n in sizes} | {k: ours(frame, x) for k, x in enumerate(fast)}
+    times = interleaved({key: gradient_function(model) for key, model in models.items()})
+    name = "Four states at visits, {:,} intervals".format
+    for n in sizes[:-1]:
+        report(name(n), f"{10 * n:,} intervals", times[n], times[10 * n], "about 10")
+    report(name(20_000), "Two rates 1,000 times as fast", times[20_000], times[0], "")
+    report(name(20_000), "Two rates a million times as fast", times[20_000], times[1], "")
 
 
 def cav_with_frailty():

@@ -1,4 +1,4 @@
-"""The gamma and the log-normal frailty through a compiled kernel, for up to two powers."""
+"""Compiled kernels for a gamma frailty's density, and for integrals with up to two powers."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -12,8 +12,8 @@ from pytensor.tensor import TensorVariable
 
 from pymc_recurrent.frailty.numerical import Evidence, Joint
 from pymc_recurrent.kernels.caching import source_key
-from pymc_recurrent.kernels.frailty import log_integrals
-from pymc_recurrent.ops.special import log_gamma_kernel
+from pymc_recurrent.kernels.frailty import gamma_heights, log_integrals
+from pymc_recurrent.ops.special import log_gamma_kernel, log_gamma_norm
 from pymc_recurrent.ops.value_and_jacobian import ValueAndJacobian
 
 MOST_POWERS = 2
@@ -70,6 +70,36 @@ class LogIntegrals(ValueAndJacobian):
         results = log_integrals(np.array(inputs), self.is_gamma)
         for storage, result in zip(output_storage, results, strict=True):
             storage[0] = result
+
+
+class GammaHeights(ValueAndJacobian):
+    """`log_gamma_kernel` of two vectors. As a graph, its gradient is too long to vectorise."""
+
+    __props__ = ()
+    n_values, n_varying = 1, 2
+
+    def make_node(self, *inputs: Variable) -> Apply:
+        return Apply(self, list(inputs), [inputs[0].type() for _ in range(3)])
+
+    def infer_shape(self, *arguments: Any) -> list[Any]:
+        return [arguments[-1][0]] * 3
+
+    def body(self, *inputs: Any) -> list[Any]:
+        return [log_gamma_kernel(*inputs)]
+
+    def kernel(self, node: Apply) -> tuple[Any, str | None]:
+        return gamma_heights, source_key(GammaHeights, gamma_heights)
+
+    def perform(self, node: Apply, inputs: Sequence[Any], output_storage: Any) -> None:
+        for storage, result in zip(output_storage, gamma_heights(*inputs), strict=True):
+            storage[0] = result
+
+
+def gamma_log_density(x: Any, scale: Any) -> TensorVariable:
+    """Give the log density of log(u) / scale. At a scale of 0 it is standard normal."""
+    x, each = x + pt.zeros_like(scale, "float64"), scale + pt.zeros_like(x, "float64")
+    heights = GammaHeights()(x.ravel(), each.ravel())[0].reshape(x.shape)
+    return pt.specify_shape(heights, x.type.shape) - log_gamma_norm(scale)
 
 
 def log_integral(scale: Any, evidence: Evidence, *, is_gamma: bool) -> TensorVariable:

@@ -13,7 +13,7 @@ from pymc_recurrent.frailty import fused
 from pymc_recurrent.frailty.base import Frailty, Powers
 from pymc_recurrent.frailty.numerical import Evidence
 from pymc_recurrent.graph.expressions import Expression, log_of
-from pymc_recurrent.ops.special import log_gamma_density, log_gamma_norm, logrel
+from pymc_recurrent.ops.special import log_gamma_norm, logrel
 
 
 class GammaFrailty(Frailty):
@@ -49,7 +49,7 @@ class GammaFrailty(Frailty):
 
     @staticmethod
     def log_density(x: Any, spread: Any) -> TensorVariable:
-        return log_gamma_density(x, GammaFrailty.scale(spread))
+        return fused.gamma_log_density(x, GammaFrailty.scale(spread))
 
     @property
     def is_conjugate(self) -> bool:

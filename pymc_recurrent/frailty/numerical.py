@@ -17,6 +17,7 @@ from pytensor.tensor import TensorVariable
 from pymc_recurrent.graph.expressions import UNCOMPILED, double_precision
 from pymc_recurrent.graph.identities import held
 from pymc_recurrent.ops.bisection import bisect
+from pymc_recurrent.ops.simd_exp import exp
 
 LARGEST_EXPONENT = 600.0
 DEPTH = 30.0
@@ -79,7 +80,7 @@ class Grid(NamedTuple):
         """Give x by node and subject, the slope of sinh there, and the width times the step."""
         ends = self.lowest, self.highest
         first, last = (pt.arcsinh((end - self.centre) / self.width) for end in ends)
-        exp_t = pt.exp(first + (last - first) * np.linspace(0, 1, self.nodes)[:, None])
+        exp_t = exp(first + (last - first) * np.linspace(0, 1, self.nodes)[:, None])
         x = self.centre + self.width * (exp_t - 1 / exp_t) / 2
         return x, (exp_t + 1 / exp_t) / 2, self.width * (last - first) / (self.nodes - 1)
 
@@ -119,7 +120,7 @@ class Joint:
         """Evaluate it, where the last axis of `x` is the subjects."""
         value = self._law.log_density(x, self._spread) + self._slope * x
         for rate, exposure in zip(self._rates, self._exposures, strict=True):
-            value -= exposure * pt.exp(capped(rate * x))
+            value -= exposure * exp(capped(rate * x))
         return value
 
     @cached_property
@@ -139,7 +140,7 @@ class Joint:
         side = np.repeat([-1.0, 1.0], len(falls))[:, None]
         floor = held(self(self.mode)) - np.tile(falls, 2)[:, None]
         found = bisect(
-            lambda point: self(self.mode + side * pt.exp(point)) > floor,
+            lambda point: self(self.mode + side * exp(point)) > floor,
             (len(side), self.mode.shape[0]),
             DISTANCE_SPAN,
             steps := self._effort.distance_steps,

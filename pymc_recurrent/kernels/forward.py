@@ -11,6 +11,7 @@ import numpy as np
 
 from pymc_recurrent.kernels import power_series, simd
 from pymc_recurrent.kernels.jit import lane_loops, read_only
+from pymc_recurrent.kernels.lanes import LANES, load, room, store
 from pymc_recurrent.kernels.tiles import (
     Inputs,
     Layout,
@@ -22,13 +23,7 @@ from pymc_recurrent.kernels.tiles import (
     new_tile,
     scatter,
 )
-from pymc_recurrent.kernels.transitions import (
-    LANES,
-    Generators,
-    advance,
-    new_generators,
-    pull_back,
-)
+from pymc_recurrent.kernels.transitions import Generators, advance, new_generators, pull_back
 
 
 class Trail(NamedTuple):
@@ -51,72 +46,63 @@ class Trail(NamedTuple):
 
 
 @lane_loops
-def _step(
-    inputs: Inputs, layout: Layout, position: int, tile: Tile, g: Generators, t: Trail, lanes: int
-) -> int:
-    """Take the vectors through one step's exponentials, and find its weights."""
-    gather(inputs, layout, position, tile, g, lanes)
-    expose(layout, tile, g, lanes)
+def _step(layout: Layout, position: int, tile: Tile, g: Generators, t: Trail) -> int:
+    """Take the vectors through the exponentials of a step just gathered, and find its weights."""
+    expose(layout, tile, g)
     t.weight.fill(0.0)
     for power in range(len(tile.weight)):
         for i in range(len(t.weight)):
-            for lane in range(lanes):
-                t.weight[i, lane] += tile.weight[power, i, lane] * tile.frailty[power, lane]
-    return advance(g, t.vectors[position], lanes)
+            own = load(tile.weight[power, i]) * load(tile.frailty[power])
+            store(t.weight[i], load(t.weight[i]) + own)
+    return advance(g, t.vectors[position])
 
 
 @lane_loops
-def _weigh(position: int, g: Generators, t: Trail, lanes: int) -> None:
+def _weigh(position: int, g: Generators, t: Trail) -> None:
     """Apply the weights, and rescale each vector to a sum of 1."""
     vector, inverse = t.vectors[position + 1], t.inverses[position]
-    inverse.fill(0.0)
+    store(inverse, 0.0)
     for i in range(len(vector)):
-        for lane in range(lanes):
-            vector[i, lane] = g.reached[i, lane] * t.weight[i, lane]
-            inverse[lane] += vector[i, lane]
-    for lane in range(lanes):
+        store(vector[i], load(g.reached[i]) * load(t.weight[i]))
+        store(inverse, load(inverse) + load(vector[i]))
+    for lane in range(LANES):
         total = inverse[lane]
         possible, log = (total > 1e-300) & (total < np.inf), g.log_scale[lane] + simd.log(total)
         inverse[lane] = 1 / total if possible else 0.0
         t.log_total[lane] += log if possible else -np.inf
     for i in range(len(vector)):
-        for lane in range(lanes):
+        for lane in range(LANES):
             own = vector[i, lane] * inverse[lane]
             vector[i, lane] = own if inverse[lane] else 0.0
 
 
 @lane_loops
-def _step_back(position: int, last: int, tile: Tile, g: Generators, t: Trail, lanes: int) -> None:
+def _step_back(position: int, last: int, tile: Tile, g: Generators, t: Trail) -> None:
     """Find a step's gradients, and turn `outer` into that of the vector before it."""
     outer = t.outer[0]
     for i in range(len(outer)):
-        for lane in range(lanes):
-            outer[i, lane] *= t.inverses[position, lane]
+        own = load(outer[i]) * load(t.inverses[position])
         for power in range(len(tile.weight)):
-            for lane in range(lanes):
-                slope = outer[i, lane] * g.reached[i, lane] * tile.frailty[power, lane]
-                tile.weight_slopes[power, i, lane] = slope
-        for lane in range(lanes):
-            outer[i, lane] *= t.weight[i, lane]
-    pull_back(g, t.vectors[position], last, t.outer, lanes)
+            slope = own * load(g.reached[i]) * load(tile.frailty[power])
+            store(tile.weight_slopes[power, i], slope)
+        store(outer[i], own * load(t.weight[i]))
+    pull_back(g, t.vectors[position], last, t.outer)
 
 
 @lane_loops
 def _add_frailty_slopes(layout: Layout, tile: Tile, g: Generators, result: Any, lanes: int) -> None:
     """Add a step's gradient in the log of each power of the frailty, by power and subject."""
-    total = g.log_scale
     for power in range(len(tile.frailty) - 1):
-        total.fill(0.0)
+        frailty = load(tile.frailty[power])
+        total = frailty * 0.0
         for k in range(len(g.slopes)):
-            for lane in range(lanes if layout.power[k] == power else 0):
-                total[lane] += (
-                    g.slopes[k, lane] * tile.exposure[k, lane] * tile.frailty[power, lane]
-                )
+            if layout.power[k] == power:
+                total += load(g.slopes[k]) * load(tile.exposure[k]) * frailty
         for i in range(len(g.stay)):
-            for lane in range(lanes):
-                total[lane] += tile.weight_slopes[power, i, lane] * tile.weight[power, i, lane]
+            total += load(tile.weight_slopes[power, i]) * load(tile.weight[power, i])
+        store(g.log_scale, total)
         for lane in range(lanes):
-            result[power, tile.subject[lane]] += total[lane]
+            result[power, tile.subject[lane]] += g.log_scale[lane]
 
 
 @lane_loops
@@ -131,14 +117,16 @@ def _go_back(
     lanes: int,
 ) -> None:
     tile, g, t = work
+    t.outer.fill(0.0)
     for lane in range(lanes):
         for i in range(len(g.stay)):
             t.outer[0, i, lane] = result.log_node[node, tile.subject[lane]]
     for position in range(steps - 1, -1, -1):
         # The terms of only the latest step are kept.
         if position < steps - 1:
-            last = _step(inputs, layout, position, tile, g, t, lanes)
-        _step_back(position, last, tile, g, t, lanes)
+            gather(inputs, layout, position, tile, g, lanes)
+            last = _step(layout, position, tile, g, t)
+        _step_back(position, last, tile, g, t)
         scatter(layout, tile, g, result, lanes)
         _add_frailty_slopes(layout, tile, g, result.frailty[:, node], lanes)
 
@@ -178,8 +166,29 @@ def _sum_nodes(logs: Any, values: Any, shares: Any) -> None:
             shares[node, i] *= total[i]
 
 
+@numba.njit
+def _named(arrays: Any) -> tuple[Inputs, Layout, int]:
+    """Give the arguments of `forward` their names, and find the most steps in a chain."""
+    a, b, c, d, source, target, power = arrays[:7]
+    on_path, start, subject, offsets, order, tiles, flags = arrays[7:-1]
+    moves = read_only(source), read_only(target), read_only(power)
+    chains = read_only(on_path), read_only(start), read_only(subject), read_only(offsets)
+    layout = Layout(*moves, *chains, read_only(order), read_only(tiles), read_only(flags))
+    most = 1
+    for first in tiles[:-1]:
+        most = max(most, offsets[order[first] + 1] - offsets[order[first]])
+    return Inputs(read_only(a), read_only(b), read_only(c), read_only(d)), layout, most
+
+
 @numba.njit(cache=True, error_model="numpy")
-def _run(inputs: Inputs, layout: Layout, most: int, with_slopes: bool) -> Any:
+def forward(*arrays: Any) -> Any:
+    """Give each subject's log-likelihood, its gradients, and its last vector by node and state.
+
+    The arguments are the fields of `Inputs` and of `Layout`, and an array of one flag. If that is
+    false, only the gradient in `log_node` is found. The gradient for the frailty is in its log. The
+    last vector is only found where that state is not known.
+    """
+    (inputs, layout, most), with_slopes = _named(arrays), arrays[-1][0]
     exposure, weight, frailty, log_node = inputs
     (powers, nodes, subjects), size = frailty.shape, weight.shape[2]
     zeros = np.zeros(exposure.shape), np.zeros(weight.shape), np.zeros(frailty.shape)
@@ -189,18 +198,18 @@ def _run(inputs: Inputs, layout: Layout, most: int, with_slopes: bool) -> Any:
         new_tile(len(exposure), size, powers),
         new_generators(layout.source, layout.target, size),
     )
-    by_step, by_state = np.empty((most + 1, size, LANES)), np.empty((2, size, LANES))
-    t = Trail(by_step, np.empty((most, LANES)), np.empty(LANES), by_state[0], by_state[1:])
+    by_lane, by_state = room(1, most + 1)[0], room(2, size)
+    t = Trail(room(most + 1, size), by_lane[1:], by_lane[0], by_state[0], by_state[1:])
     series, passes = power_series.new_series(size), min(nodes, 2)
     for turn in range(passes if with_slopes else 1):
         forwards, backwards = turn == 0, turn == passes - 1
         for index in range(len(layout.is_series)):
-            lanes, last = begin(layout, index, tile, t.vectors[0]), -1
+            lanes, last = begin(layout, index, tile, g, t.vectors[0]), -1
             if nodes > 1 and layout.is_series[index]:
                 last = power_series.expand(inputs, layout, tile, g, series, t.vectors[0], lanes)
             if last >= 0:
                 if forwards:
-                    power_series.add_logs(inputs, tile, g, series, logs, lanes)
+                    power_series.add_logs(inputs, tile, g, series, last, logs, lanes)
                 else:
                     power_series.add_slopes(inputs, layout, tile, g, series, last, result, lanes)
                 continue
@@ -210,8 +219,10 @@ def _run(inputs: Inputs, layout: Layout, most: int, with_slopes: bool) -> Any:
                 at_node(inputs, node, tile, lanes)
                 t.log_total.fill(0.0)
                 for position in range(steps):
-                    last = _step(inputs, layout, position, tile, g, t, lanes)
-                    _weigh(position, g, t, lanes)
+                    if steps > 1 or node == 0:
+                        gather(inputs, layout, position, tile, g, lanes)
+                    last = _step(layout, position, tile, g, t)
+                    _weigh(position, g, t)
                 if forwards:
                     _record(layout, tile, t, steps, logs[node], ends[node], lanes)
                 if backwards:
@@ -219,23 +230,3 @@ def _run(inputs: Inputs, layout: Layout, most: int, with_slopes: bool) -> Any:
         if forwards:
             _sum_nodes(logs, values, result.log_node)
     return values, result.exposure, result.weight, result.frailty, result.log_node, ends
-
-
-@numba.njit(cache=True)
-def forward(*arrays: Any) -> Any:
-    """Give each subject's log-likelihood, its gradients, and its last vector by node and state.
-
-    The arguments are the fields of `Inputs` and of `Layout`, and an array of one flag. If that is
-    false, only the gradient in `log_node` is found. The gradient for the frailty is in its log. The
-    last vector is only found where that state is not known.
-    """
-    a, b, c, d, source, target, power = arrays[:7]
-    on_path, start, subject, offsets, order, tiles, flags, with_slopes = arrays[7:]
-    moves = read_only(source), read_only(target), read_only(power)
-    chains = read_only(on_path), read_only(start), read_only(subject), read_only(offsets)
-    layout = Layout(*moves, *chains, read_only(order), read_only(tiles), read_only(flags))
-    most = 1
-    for first in tiles[:-1]:
-        most = max(most, offsets[order[first] + 1] - offsets[order[first]])
-    inputs = Inputs(read_only(a), read_only(b), read_only(c), read_only(d))
-    return _run(inputs, layout, most, with_slopes[0])

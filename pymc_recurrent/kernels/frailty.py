@@ -30,15 +30,32 @@ _exprel2_slope = simd.polynomial([(k + 1) / math.factorial(k + 3) for k in range
 
 
 @simd.vectorisable
+def _law(x: float, q: float, inverse: float, less_one: float) -> Any:
+    """Give x**2 exprel2(q x) and its derivative in q, from 1 / q and expm1(q x)."""
+    z = min(q * x, LARGEST_EXPONENT)
+    law = (less_one - z) * inverse * inverse
+    by_q = (x * less_one * inverse - 2 * law) * inverse
+    near, series, slope = abs(z) < 0.01, x * x * _exprel2(z), x * x * x * _exprel2_slope(z)
+    return series if near else law, slope if near else by_q
+
+
+@numba.njit(cache=True, error_model="numpy", fastmath={"contract"})
+def gamma_heights(x: np.ndarray, q: np.ndarray) -> Any:
+    """Give the first term of f, and its derivatives in x and in q."""
+    height, by_x, by_q = np.empty(len(x)), np.empty(len(x)), np.empty(len(x))
+    for i in range(len(x)):
+        less_one = simd.exp_and_expm1(min(q[i] * x[i], LARGEST_EXPONENT))[1]
+        law, slope = _law(x[i], q[i], 1 / q[i], less_one)
+        height[i], by_x[i], by_q[i] = -law, -x[i] - q[i] * law, -slope
+    return height, by_x, by_q
+
+
+@simd.vectorisable
 def _at(work: Any, i: int, x: float) -> Any:
     """Give f, its first two derivatives, its two exponentials, and the law's derivative in q."""
     q, inverse, r1, r2 = work[Q + i], work[INVERSE_Q + i], work[R1 + i], work[R2 + i]
     one, less_one = simd.exp_and_expm1(min(r1 * x, LARGEST_EXPONENT))
-    two, z = simd.exp(min(r2 * x, LARGEST_EXPONENT)), min(q * x, LARGEST_EXPONENT)
-    law = (less_one - z) * inverse * inverse
-    by_q = (x * less_one * inverse - 2 * law) * inverse
-    near, series, slope = abs(z) < 0.01, x * x * _exprel2(z), x * x * x * _exprel2_slope(z)
-    law, by_q = series if near else law, slope if near else by_q
+    two, (law, by_q) = simd.exp(min(r2 * x, LARGEST_EXPONENT)), _law(x, q, inverse, less_one)
     first, second = work[H1 + i] * one, work[H2 + i] * two
     return (
         work[C + i] * x - law - first - second,

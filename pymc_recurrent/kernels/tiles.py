@@ -12,7 +12,8 @@ import numba
 import numpy as np
 
 from pymc_recurrent.kernels.jit import lane_loops
-from pymc_recurrent.kernels.transitions import LANES, LARGEST_EXPOSURE, Generators
+from pymc_recurrent.kernels.lanes import LANES, room
+from pymc_recurrent.kernels.transitions import LARGEST_EXPOSURE, Generators
 
 
 class Inputs(NamedTuple):
@@ -43,7 +44,7 @@ class Layout(NamedTuple):
     Attributes
     ----------
     source, target, power : ndarray of int
-        For each move.
+        For each move, in order of source.
     on_path : ndarray of bool
         By step and state: a path that fits the data can be in it during that step.
     start : ndarray of bool
@@ -98,16 +99,21 @@ class Tile(NamedTuple):
 @numba.njit(cache=True)
 def new_tile(moves: int, size: int, powers: int) -> Tile:
     """Make room for one."""
-    indices, weights = np.zeros((3, LANES), np.uint64), np.zeros((2, powers, size, LANES))
-    exposure, frailty = np.zeros((moves, LANES)), np.ones((powers, LANES))
-    live = np.zeros(LANES)
-    return Tile(indices[0], indices[1], indices[2], live, exposure, weights[0], frailty, weights[1])
+    indices, rest = np.zeros((3, LANES), np.uint64), room(1, 1 + moves + powers)[0]
+    weight, weight_slopes = room(powers, size), room(powers, size)
+    live, exposure, frailty = rest[0], rest[1 : 1 + moves], rest[1 + moves :]
+    frailty.fill(1.0)
+    return Tile(indices[0], indices[1], indices[2], live, exposure, weight, frailty, weight_slopes)
 
 
 @lane_loops
-def begin(layout: Layout, index: int, tile: Tile, vector: Any) -> int:
+def begin(layout: Layout, index: int, tile: Tile, g: Generators, vector: Any) -> int:
     """Put a tile's chains in the lanes, with their first vectors. Give their number."""
     first, lanes = layout.tiles[index], layout.tiles[index + 1] - layout.tiles[index]
+    if lanes < LANES:
+        for unused in (tile.exposure, g.on_path, vector):
+            unused.fill(0.0)
+        tile.weight.fill(0.0)
     for lane in range(lanes):
         chain = tile.chain[lane] = np.uint64(layout.order[first + lane])
         tile.subject[lane] = layout.subject[chain]
@@ -155,11 +161,11 @@ def at_node(inputs: Inputs, node: int, tile: Tile, lanes: int) -> None:
 
 
 @lane_loops
-def expose(layout: Layout, tile: Tile, g: Generators, lanes: int) -> None:
+def expose(layout: Layout, tile: Tile, g: Generators) -> None:
     """Give the generators the tile's exposures, times its frailties."""
     for k in range(len(g.exposure)):
         frailty = tile.frailty[layout.power[k]]
-        for lane in range(lanes):
+        for lane in range(LANES):
             own = tile.exposure[k, lane] * frailty[lane]
             g.exposure[k, lane] = own if own < LARGEST_EXPOSURE else LARGEST_EXPOSURE
 

@@ -12,8 +12,8 @@ from pymc_recurrent.data import EventData
 from pymc_recurrent.data.rows import changes, ranks
 from pymc_recurrent.graph.expressions import double_precision
 from pymc_recurrent.graph.identities import finite_or_impossible
+from pymc_recurrent.kernels.lanes import LANES
 from pymc_recurrent.kernels.tiles import Inputs, Layout
-from pymc_recurrent.kernels.transitions import LANES
 from pymc_recurrent.likelihood.groups import add_up
 from pymc_recurrent.likelihood.pieces import Pieces
 from pymc_recurrent.likelihood.unseen import (
@@ -25,13 +25,17 @@ from pymc_recurrent.likelihood.unseen import (
     visit_weights,
 )
 from pymc_recurrent.ops.forward import Forward, forward_algorithm
+from pymc_recurrent.ops.simd_exp import exp
 from pymc_recurrent.replay.readings import Readings
 from pymc_recurrent.replay.replay import Replay
 from pymc_recurrent.replay.steps import steps_of
 from pymc_recurrent.replay.windows import as_windows
 
-NEIGHBOURS = 4096
-"""Chains share a tile only within blocks of this many, whose arrays fit in a CPU's cache."""
+NEIGHBOURS, FRAIL_NEIGHBOURS = 1024, 4096
+"""Chains share a tile only within blocks of this many, whose arrays fit in a CPU's cache.
+
+With a frailty, fetching a chain is little of the work, and it pays to match chains more closely.
+"""
 FEW_VISITS = 16
 """With more, a record can pin its frailty down far from where the first nodes are."""
 
@@ -46,12 +50,12 @@ def _fourth_order(halves: TensorVariable) -> TensorVariable:
     return pt.stack([left - shift, right + shift], 1).ravel()
 
 
-def _tiles(chosen: np.ndarray, is_series: np.ndarray, *keys: np.ndarray) -> tuple[Any, Any, Any]:
+def _tiles(block: int, chosen: Any, is_series: Any, *keys: np.ndarray) -> tuple[Any, Any, Any]:
     """Give `order`, `tiles` and `is_series` of a layout.
 
     The lanes of a tile wait for the slowest, so chains go together whose `keys` are similar.
     """
-    group = 2 * (np.arange(len(chosen)) // NEIGHBOURS) + is_series[chosen]
+    group = 2 * (np.arange(len(chosen)) // block) + is_series[chosen]
     order = chosen[np.lexsort((*(key[chosen] for key in reversed(keys)), group))]
     first = np.flatnonzero(ranks(np.bincount(group)) % LANES == 0)
     return order, np.append(first, len(order)), is_series[order[first]]
@@ -80,6 +84,7 @@ class _Chains:
         offsets = np.append(first_step, len(steps.visit))
         self._before, self._is_shared = before, self._powers == 2 and not self._power.any()
         tiles = _tiles(
+            FRAIL_NEIGHBOURS if specification.frailty else NEIGHBOURS,
             np.flatnonzero(~visits.first[begins] | ("initial" in structure.chances)),
             self._is_shared & (np.diff(offsets) == 1) & self.is_known[begins],
             -np.diff(offsets),
@@ -126,9 +131,7 @@ class _Chains:
     def run(self, nodes: FrailtyNodes | None, with_slopes: bool = True) -> Forward:
         """Run them at some nodes of the frailty, or else at a frailty of 1."""
         ones = np.ones((nodes.size if nodes else 1, len(self._data.subjects)))
-        frailty = pt.stack(
-            [*map(pt.exp, nodes.log_powers), ones] if nodes else [ones] * self._powers
-        )
+        frailty = pt.stack([*map(exp, nodes.log_powers), ones] if nodes else [ones] * self._powers)
         inputs = Inputs(
             self._exposure, self.weight, frailty, nodes.log_weight if nodes else 0 * ones
         )

@@ -65,18 +65,13 @@ def stirling_remainder(inverse: TensorVariable) -> TensorVariable:
 
 
 def log_gamma_kernel(w: TensorVariable, q: TensorVariable) -> TensorVariable:
-    """Compute `log_gamma_density` up to its constant."""
+    """Compute the log density of log(q**2 G) / q for G ~ Gamma(q**-2), up to its constant."""
     return -pt.square(w) * exprel2(pt.switch(q * w > 600, 600.0, q * w))
 
 
 def log_gamma_norm(q: TensorVariable) -> TensorVariable:
     """Compute the log normalising constant of `log_gamma_kernel`."""
     return stirling_remainder(pt.square(q)) + HALF_LOG_2PI
-
-
-def log_gamma_density(w: TensorVariable, q: TensorVariable) -> TensorVariable:
-    """Compute the log density of log(q**2 G) / q, for G ~ Gamma(q**-2). At q = 0 it is normal."""
-    return log_gamma_kernel(w, q) - log_gamma_norm(q)
 
 
 def largest_in_runs(values: TensorVariable, run: np.ndarray) -> TensorVariable:

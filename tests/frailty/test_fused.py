@@ -1,10 +1,11 @@
 """The frailty kernel against a plain sum over many nodes, far outside usual values."""
 
+import mpmath
 import numpy as np
 import pytest
 from scipy.special import softmax
 
-from pymc_recurrent.kernels.frailty import log_integrals
+from pymc_recurrent.kernels.frailty import gamma_heights, log_integrals
 
 
 def by_brute_force(c, r1, h1, r2, h2, is_gamma):
@@ -43,3 +44,20 @@ def test_an_infinite_exposure_is_impossible_and_spares_its_neighbours():
     values = log_integrals(inputs, True)[0]
     assert values[0] == pytest.approx(by_brute_force(*inputs[:, 0], True)[0])
     assert not (values[1:] > -np.inf).any()
+
+
+def test_the_gamma_density_on_both_sides_of_its_series():
+    def height(x, q):
+        return -(mpmath.expm1(q * x) - q * x) / q**2
+
+    points = [(x, q) for x in (-900, -3, -0.0099, 0.0101, 2, 40) for q in (1e-9, 0.004, 1, 5)]
+    with mpmath.workdps(60):
+        expected = [
+            [float(mpmath.diff(height, point, order)) for order in ((0, 0), (1, 0), (0, 1))]
+            for point in (tuple(map(mpmath.mpf, point)) for point in points)
+        ]
+    found = gamma_heights(*np.array(points).T.copy())
+    np.testing.assert_allclose(found[:2], np.transpose(expected)[:2], rtol=1e-12)
+    # Just past the series, the derivative in q is a difference of differences.
+    np.testing.assert_allclose(found[2], np.transpose(expected)[2], rtol=1e-9)
+    np.testing.assert_allclose(gamma_heights(np.array([3.0]), np.zeros(1)), [[-4.5], [-3], [-4.5]])
