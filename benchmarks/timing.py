@@ -1,5 +1,9 @@
 """Time contenders side by side, after checking that they compute the same thing."""
 
+import os
+import subprocess
+import sys
+import tempfile
 import time
 
 import numpy as np
@@ -33,6 +37,23 @@ def seconds(function, repeats=1):
     for _ in range(repeats):
         function()
     return (time.perf_counter() - began) / repeats
+
+
+def in_a_new_process(*arguments, **environment):
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(
+        command, env=os.environ | environment, check=True, capture_output=True
+    ).stdout
+
+
+def cold_and_warm(code):
+    """Give the seconds that a program takes with empty caches, and then a second time."""
+    with tempfile.TemporaryDirectory() as cache:
+        empty = {"PYTENSOR_FLAGS": f"base_compiledir={cache}", "NUMBA_CACHE_DIR": cache}
+        return [
+            seconds(lambda: in_a_new_process("-c", code, MPLBACKEND="Agg", **empty))
+            for _ in range(2)
+        ]
 
 
 def race(models):

@@ -1,14 +1,11 @@
 """A Markov process of four states and seven moves, seen at visits."""
 
-import time
-
-import arviz as az
 import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 import stan
-from timing import gradient_function, interleaved, race, report, shown
+from timing import cold_and_warm, gradient_function, interleaved, race, report
 
 import pymc_recurrent as pr
 
@@ -85,16 +82,19 @@ def panel_growth():
     report(name(20_000), "Two rates a million times as fast", times[20_000], times[1], "")
 
 
+CAV = """
+import arviz as az, pymc as pm, pymc_recurrent as pr
+data = pr.EventData.from_visits(pr.load_data("cav"), exact="4")
+moves = {"1": ["2", "4"], "2": ["1", "3", "4"], "3": ["2", "4"]}
+process = pr.MultiState.from_moves(moves, pr.Exponential(), "donor_age", frailty=pr.GammaFrailty())
+with pm.Model():
+    pr.RecurrentPath("hearts", process, observed=data)
+    idata = pm.sample(chains=4, cores=2, random_seed=1, quiet=True)
+assert az.summary(idata, round_to="none")["r_hat"].max() < 1.01
+"""
+
+
 def cav_with_frailty():
-    data = pr.EventData.from_visits(pr.load_data("cav"), exact="4")
-    moves = {"1": ["2", "4"], "2": ["1", "3", "4"], "3": ["2", "4"]}
-    began = time.perf_counter()
-    with pm.Model():
-        process = pr.MultiState.from_moves(
-            moves, pr.Exponential(), "donor_age", frailty=pr.GammaFrailty()
-        )
-        pr.RecurrentPath("hearts", process, observed=data)
-        idata = pm.sample(chains=4, cores=2, random_seed=1, quiet=True)
-    taken = shown(time.perf_counter() - began)
-    assert az.summary(idata, round_to="none")["r_hat"].max() < 1.01
-    print(f"| cav with a covariate and a frailty, 4 chains | | {taken} | | | at most 120 s |")
+    for cache, taken in zip(["cold", "warm"], cold_and_warm(CAV), strict=True):
+        name = f"cav with a covariate and a frailty, import to 4 chains, {cache} cache"
+        report(name, "Two minutes", taken, 120, "1")

@@ -1,8 +1,6 @@
 """The models and the calls that people wait longest for."""
 
 import math
-import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -18,7 +16,15 @@ import pytensor.tensor as pt
 import xarray as xr
 from gradients import by_hand, cohort, ours
 from scaling import hawkes_model
-from timing import gradient_function, interleaved, race, report, seconds
+from timing import (
+    cold_and_warm,
+    gradient_function,
+    in_a_new_process,
+    interleaved,
+    race,
+    report,
+    seconds,
+)
 
 import pymc_recurrent as pr
 from pymc_recurrent.likelihood import shared_curves
@@ -149,13 +155,6 @@ def first_gradient(moves):
     return time.perf_counter() - began
 
 
-def in_a_new_process(*arguments, **environment):
-    command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(
-        command, env=os.environ | environment, check=True, capture_output=True
-    ).stdout
-
-
 def many_moves():
     def measure(moves):
         with tempfile.TemporaryDirectory() as cache:
@@ -185,14 +184,6 @@ with pm.Model():
 
 
 def first_plot():
-    def cold_and_warm(code):
-        with tempfile.TemporaryDirectory() as cache:
-            empty = {"PYTENSOR_FLAGS": f"base_compiledir={cache}", "NUMBA_CACHE_DIR": cache}
-            return [
-                seconds(lambda: in_a_new_process("-c", code, MPLBACKEND="Agg", **empty))
-                for _ in range(2)
-            ]
-
     cold, warm = zip(cold_and_warm(OCCUPANCY), cold_and_warm(TRIVIAL), strict=True)
     report("bosms3, import to a plot, cold cache", "A trivial fit and plot", *cold, "0.5")
     report("bosms3, import to a plot, warm cache", "A trivial fit and plot", *warm, "0.71")
