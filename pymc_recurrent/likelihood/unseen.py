@@ -9,7 +9,7 @@ from pytensor.tensor import TensorVariable
 
 from pymc_recurrent.clocks.chances import SLACK
 from pymc_recurrent.data import EventData
-from pymc_recurrent.frailty.numerical import ROUGH, Evidence, Grid, Joint
+from pymc_recurrent.frailty.numerical import DEPTH, ROUGH, Evidence, Grid, Joint, Law
 from pymc_recurrent.graph.identities import held
 from pymc_recurrent.graph.lifting import Lifter
 from pymc_recurrent.processes.specification import Specification
@@ -65,6 +65,17 @@ class FrailtyNodes(NamedTuple):
     size: int
 
 
+def _first_grid(law: Law, spread: TensorVariable, events: Any, exposure: TensorVariable) -> Grid:
+    """Follow a guide's peak, and reach up as far as the law itself does."""
+    # The law alone joins as further subjects with no evidence, so that one search is compiled.
+    n, zeros = len(events), np.zeros(len(events) if spread.ndim else 1)
+    evidence = Evidence([1.0], [np.append(events, zeros)], [pt.join(0, held(exposure), zeros)])
+    joint = Joint(law, pt.join(0, spread, spread) if spread.ndim else spread, evidence, ROUGH)
+    depth = np.append(np.full(n, DEPTH), zeros + LAW_DEPTH)
+    centre, width, lowest, highest, nodes = joint.grid(depth)
+    return Grid(centre[:n], width[:n], lowest[:n], pt.maximum(highest[:n], highest[n:]), nodes)
+
+
 def frailty_nodes(
     specification: Specification,
     data: EventData,
@@ -85,12 +96,12 @@ def frailty_nodes(
     refinements : tuple of int
         The nodes move to follow those shares once for each of these, which is their new number.
     """
-    frailty, n = specification.frailty, len(data.subjects)
+    frailty = specification.frailty
     assert frailty is not None
     lift = Lifter(Columns(specification, data).per_subject(frailty.expressions(), "A frailty"))
     spread = lift(frailty["spread"])
     valid = (spread >= 0) & (spread < np.inf)
-    spread, zeros = pt.switch(valid, spread, 1.0), np.zeros(n if spread.ndim else 1)
+    spread = pt.switch(valid, spread, 1.0)
 
     def nodes_of(grid: Grid) -> FrailtyNodes:
         x, slope, step = grid.points()
@@ -102,9 +113,7 @@ def frailty_nodes(
             grid.nodes,
         )
 
-    law = Joint(type(frailty), spread, Evidence([1.0], [zeros], [zeros]), ROUGH)
-    grid = Joint(type(frailty), spread, Evidence([1.0], [guide[0]], [held(guide[1])]), ROUGH).grid()
-    grid = grid._replace(highest=pt.maximum(grid.highest, law.mode + law.distances(LAW_DEPTH)[1]))
+    grid = _first_grid(type(frailty), spread, *guide)
     for nodes in refinements:
         grid = grid.refined(shares_at(nodes_of(grid)), nodes)
     return nodes_of(grid)
