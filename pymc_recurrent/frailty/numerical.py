@@ -135,12 +135,10 @@ class Joint:
 
         return pt.sinh(bisect(rises, tuple(self._slope.shape), MODE_SPAN, self._effort.mode_steps))
 
-    def distances(self, *falls: float | np.ndarray) -> TensorVariable:
+    def distances(self, *falls: float) -> TensorVariable:
         """Give how far from the mode it has fallen by at least each amount: left, then right."""
         side = np.repeat([-1.0, 1.0], len(falls))[:, None]
-        floor = held(self(self.mode)) - np.stack(
-            np.broadcast_arrays(*map(np.atleast_1d, 2 * falls))
-        )
+        floor = held(self(self.mode)) - np.tile(falls, 2)[:, None]
         found = bisect(
             lambda point: self(self.mode + side * exp(point)) > floor,
             (len(side), self.mode.shape[0]),
@@ -149,7 +147,7 @@ class Joint:
         )
         return pt.exp(found + DISTANCE_SPAN * 0.5**steps)
 
-    def grid(self, depth: float | np.ndarray = DEPTH) -> Grid:
+    def grid(self, depth: float = DEPTH) -> Grid:
         """Place nodes that resolve its peak, and reach until it has fallen by the `depth`."""
         distances, mode = self.distances(0.5, depth), self.mode
         width = pt.minimum(distances[0], distances[2])

@@ -186,7 +186,7 @@ def forward(*arrays: Any) -> Any:
 
     The arguments are the fields of `Inputs` and of `Layout`, and an array of one flag. If that is
     false, only the gradient in `log_node` is found. The gradient for the frailty is in its log. The
-    last vector is only found where that state is not known.
+    last vector is not found in tiles that a power series scores.
     """
     (inputs, layout, most), with_slopes = _named(arrays), arrays[-1][0]
     exposure, weight, frailty, log_node = inputs

@@ -1,4 +1,4 @@
-"""Score steps between known states at all the nodes at once, where one frailty is on every move.
+"""Score chains of one step at all the nodes at once, where one frailty is on every move.
 
 The chance of such a step is exp(-u L) times a power series in the frailty u, whose coefficients
 come from the terms of exp(B). So one series serves all the nodes. It is taken at the last node,

@@ -83,16 +83,20 @@ class _Chains:
         first_step = np.flatnonzero(changes(steps.visit))[begins]
         offsets = np.append(first_step, len(steps.visit))
         self._before, self._is_shared = before, self._powers == 2 and not self._power.any()
-        tiles = _tiles(
-            FRAIL_NEIGHBOURS if specification.frailty else NEIGHBOURS,
-            np.flatnonzero(~visits.first[begins] | ("initial" in structure.chances)),
-            self._is_shared & (np.diff(offsets) == 1) & self.is_known[begins],
+        keys = (
             -np.diff(offsets),
             self._on_path[first_step] @ np.arange(1, structure.n_states + 1) ** 2,
             np.add.reduceat(steps.stop - steps.start, first_step),
         )
+        block = FRAIL_NEIGHBOURS if specification.frailty else NEIGHBOURS
+        chosen = np.flatnonzero(~visits.first[begins] | ("initial" in structure.chances))
+        moving = self._source, self._target, self._power
         chains = self._on_path, before[begins], visits.subject[begins], offsets
-        self._layout = Layout(self._source, self._target, self._power, *chains, *tiles)
+        self._is_series = self._is_shared & (np.diff(offsets) == 1)
+        self._is_known_after = self.is_known[begins]
+        self._layout = lambda series: Layout(
+            *moving, *chains, *_tiles(block, chosen, series, *keys)
+        )
 
     @cached_property
     def _exposure(self) -> TensorVariable:
@@ -128,14 +132,20 @@ class _Chains:
                 result = result[power, own, source].inc(hazard)
         return result
 
-    def run(self, nodes: FrailtyNodes | None, with_slopes: bool = True) -> Forward:
-        """Run them at some nodes of the frailty, or else at a frailty of 1."""
+    def run(
+        self, nodes: FrailtyNodes | None, with_slopes: bool = True, with_ends: bool = False
+    ) -> Forward:
+        """Run them at some nodes of the frailty, or else at a frailty of 1.
+
+        A power series gives no last vector, so `with_ends` keeps it for steps to a known state.
+        """
         ones = np.ones((nodes.size if nodes else 1, len(self._data.subjects)))
         frailty = pt.stack([*map(exp, nodes.log_powers), ones] if nodes else [ones] * self._powers)
         inputs = Inputs(
             self._exposure, self.weight, frailty, nodes.log_weight if nodes else 0 * ones
         )
-        return forward_algorithm(inputs, self._layout, len(ones), with_slopes)
+        layout = self._layout(self._is_series & (self._is_known_after | (not with_ends)))
+        return forward_algorithm(inputs, layout, len(ones), with_slopes)
 
     def frailty_nodes(self) -> FrailtyNodes:
         """Start from the fewest moves that fit the visits, and the exposure in the states seen."""
@@ -146,12 +156,13 @@ class _Chains:
         exposure = (self._exposure * (stay[:, self._source] * (self._power == 0)).T).sum(0)
         guide = events * self._is_shared, add_up(exposure, visits.subject[self.steps.visit], n)
         is_long = np.bincount(visits.subject).max() > FEW_VISITS
+        is_guided = self._is_shared and (self.is_known | visits.last).all()
         return frailty_nodes(
             self._windows.specification,
             self._data,
             guide,
             lambda nodes: self.run(nodes, with_slopes=False).slopes.log_node,
-            TWICE if is_long else () if self._is_shared and self.is_known.all() else ONCE,
+            TWICE if is_long else () if is_guided else ONCE,
         )
 
 
@@ -173,8 +184,9 @@ def by_forward_algorithm(windows: Replay, data: EventData, readings: Readings) -
     frailty, weights = None, at_visits[np.flatnonzero(visits.last)[owner], state]
     if nodes:
         is_known = chains.is_known[visits.last][owner]
-        in_state = pt.switch(is_known, 1.0, result.ends[:, state, owner])
-        frailty = nodes.log_powers[0].T[owner], (result.slopes.log_node[:, owner] * in_state).T
+        last = chains.run(nodes, with_ends=True)
+        in_state = pt.switch(is_known, 1.0, last.ends[:, state, owner])
+        frailty = nodes.log_powers[0].T[owner], (last.slopes.log_node[:, owner] * in_state).T
     paths = as_windows(specification.structure, data.take(owner), state)
     return Inference(
         finite_or_impossible(result.values), paths, owner, state, weights, frailty, at_visits

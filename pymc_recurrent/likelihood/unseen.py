@@ -9,7 +9,7 @@ from pytensor.tensor import TensorVariable
 
 from pymc_recurrent.clocks.chances import SLACK
 from pymc_recurrent.data import EventData
-from pymc_recurrent.frailty.numerical import DEPTH, ROUGH, Evidence, Grid, Joint, Law
+from pymc_recurrent.frailty.numerical import ROUGH, Evidence, Grid, Joint, Law
 from pymc_recurrent.graph.identities import held
 from pymc_recurrent.graph.lifting import Lifter
 from pymc_recurrent.processes.specification import Specification
@@ -19,8 +19,11 @@ from pymc_recurrent.replay.windows import possible_first_states
 
 LOG_RANGE = -600.0, 40.0
 """A frailty's log is cut to this. Below it nothing changes, and above it no law has weight."""
-LAW_DEPTH = 22.0
-"""How far a law's log density falls before the last node."""
+DEPTH = 22.0
+"""How far the guide's log density, and upwards the law's too, fall before the outermost nodes."""
+EVEN_WIDTHS, EVEN_LOG = 5.0, 4.0
+"""A short record's nodes are about evenly spaced for that many widths of the peak, which may not be
+quite where it seemed. That stretch is at most `EVEN_LOG` in log u, to leave nodes for the tails."""
 TWICE, ONCE = (48, 96), (64,)
 """The refinements of a frailty's nodes: for any record, and for a short one."""
 
@@ -71,8 +74,7 @@ def _first_grid(law: Law, spread: TensorVariable, events: Any, exposure: TensorV
     n, zeros = len(events), np.zeros(len(events) if spread.ndim else 1)
     evidence = Evidence([1.0], [np.append(events, zeros)], [pt.join(0, held(exposure), zeros)])
     joint = Joint(law, pt.join(0, spread, spread) if spread.ndim else spread, evidence, ROUGH)
-    depth = np.append(np.full(n, DEPTH), zeros + LAW_DEPTH)
-    centre, width, lowest, highest, nodes = joint.grid(depth)
+    centre, width, lowest, highest, nodes = joint.grid(DEPTH)
     return Grid(centre[:n], width[:n], lowest[:n], pt.maximum(highest[:n], highest[n:]), nodes)
 
 
@@ -116,7 +118,10 @@ def frailty_nodes(
     grid = _first_grid(type(frailty), spread, *guide)
     for nodes in refinements:
         grid = grid.refined(shares_at(nodes_of(grid)), nodes)
-    return nodes_of(grid)
+    if refinements == TWICE:
+        return nodes_of(grid)
+    width = 1 / pt.maximum(1 / (EVEN_WIDTHS * grid.width), frailty.scale(spread) / EVEN_LOG)
+    return nodes_of(grid._replace(width=held(width)))
 
 
 def _proper(chances: TensorVariable) -> TensorVariable:

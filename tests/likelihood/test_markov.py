@@ -116,10 +116,12 @@ def test_the_gradient_of_all_features_together(build, mode):
         (pr.LogNormalFrailty(1.5), stats.norm(0, 1.5)),
     ],
 )
-@pytest.mark.parametrize("gap", [0.5, 5])
-def test_a_frailty_on_records_with_none_few_and_many_changes(frailty, law, gap):
+@pytest.mark.parametrize("gap", [0.5, 5, 20])
+@pytest.mark.parametrize("longest", [12, 200])
+def test_a_frailty_on_records_with_none_few_and_many_changes(frailty, law, gap, longest):
     generator = np.array([[-0.6, 0.6], [0.9, -0.9]])
     records = [[0, 0], [0, 1], [0] * 200, [0, 1] * 40, [0, 0, 0, 1, 1] * 30, [0] * 90 + [1] * 90]
+    records = [record[:longest] for record in records]
     data = visits(
         *((i, gap * k, s) for i, record in enumerate(records) for k, s in enumerate(record))
     )
@@ -135,6 +137,36 @@ def test_a_frailty_on_records_with_none_few_and_many_changes(frailty, law, gap):
     np.testing.assert_allclose(
         loglik(pr.MultiState(clocks, frailty=frailty), data), expected, atol=1e-6
     )
+
+
+def test_a_frailty_whose_variance_differs_by_subject():
+    """There are enough subjects for a full tile and a part of another."""
+    rng = np.random.default_rng(0)
+    variance, gap = 10 ** rng.uniform(-3, 0.7, 70), rng.uniform(0.1, 4, 70)
+    rows = [(i, k * gap[i], k, variance[i]) for i in range(70) for k in (0, 1)]
+    clocks = [pr.Clock("up", rate(0.6), "0", "1"), pr.Clock("down", rate(0.9), "1", "0")]
+    process = pr.MultiState(clocks, frailty=pr.GammaFrailty(pr.col("v")))
+    found = loglik(process, visits(*rows, columns=["id", "time", "state", "v"]))
+    expected = 0.4 * (1 - (1 + 1.5 * gap * variance) ** (-1 / variance))
+    np.testing.assert_allclose(found, np.log(expected), atol=1e-6)
+
+
+@pytest.mark.parametrize("variance", [0.02, 0.5, 3])
+def test_a_frailty_on_records_that_end_in_a_set_of_states(variance):
+    """The Laplace transform of a gamma law turns exp(Q t) into (I - v Q t) ** (-1 / v)."""
+    generator = np.array([[-0.7, 0.6, 0.1], [0.9, -1.3, 0.4], [0, 0, 0]])
+    cells = [(first, gap) for first in (0, 1) for gap in (0.01, 1, 5, 20)]
+    rows = [x for i, (s, gap) in enumerate(cells) for x in [(i, 0, s), (i, gap, "alive")]]
+    moves = zip(*np.nonzero(generator > 0), strict=True)
+    clocks = [pr.Clock(f"{a}_{b}", rate(generator[a, b]), str(a), str(b)) for a, b in moves]
+    process = pr.MultiState(clocks, frailty=pr.GammaFrailty(variance))
+    power = linalg.fractional_matrix_power
+    expected = [
+        power(np.eye(2) - variance * gap * generator[:2, :2], -1 / variance)[first].sum()
+        for first, gap in cells
+    ]
+    found = loglik(process, visits(*rows, sets={"alive": ["0", "1"]}))
+    np.testing.assert_allclose(found, np.log(expected), atol=1e-6)
 
 
 def test_a_frailty_where_most_changes_are_misreadings():
