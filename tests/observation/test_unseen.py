@@ -122,6 +122,8 @@ def test_a_forecast_starts_from_the_chances_of_each_state_and_frailty():
         return integrate.quad(at, 0, 40)[0]
 
     total = integral(lambda u, step: [1, 1])
+    now = pr.hidden_states(**fit).sel(state="a").mean()
+    assert now == pytest.approx(integral(lambda u, step: [1, 0]) / total, abs=1e-6)
     ahead = pr.forecast(horizon=1, **fit)["state_probability"].sel(state="a").squeeze()
     assert_mean(ahead, integral(lambda u, step: step[:, 0]) / total)
     assert_mean(pr.frailties(**fit).squeeze(), integral(lambda u, step: [u, u]) / total)
