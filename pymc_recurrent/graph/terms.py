@@ -75,9 +75,10 @@ def _guarded(method: Callable) -> Callable:
     return guarded
 
 
+_BINARY = "add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul"
 for _name in (
-    *(f"__{side}{x}__" for x in ("add", "sub", "mul", "truediv", "floordiv") for side in ("", "r")),
-    *(f"__{x}__" for x in ("mod", "pow", "neg", "abs", "lt", "le", "gt", "ge", "getitem")),
+    *(f"__{side}{x}__" for x in _BINARY for side in ("", "r")),
+    *(f"__{x}__" for x in ("neg", "abs", "lt", "le", "gt", "ge", "getitem")),
     *("astype", "clip", "round", "sum"),
 ):
     setattr(TermVariable, _name, _guarded(getattr(TensorVariable, _name)))

@@ -280,6 +280,8 @@ def test_shares_of_columns_are_not_summaries():
         (lambda: 0.5 * (pr.col("x") * pr.col("y") == 1), r"pt\.eq"),
         (lambda: 0.5 * (abs(1 - pr.col("x") / 2).round() != 1), r"pt\.neq"),
         (lambda: 0.5 * (pr.cols(["a", "b"])[0] == 1), r"pt\.eq"),
+        (lambda: 0.5 * (pr.cols(["a", "b"]) @ np.ones(2) == 1), r"pt\.eq"),
+        (lambda: 0.5 * (2 ** pr.count() == 4), r"pt\.eq"),
         (lambda: pr.Weibull(1, pt.ones(3)[: pr.count()].sum()), "mask it"),
         (lambda: pr.Weibull(1, pt.arange(pr.count()).sum()), "mask it"),
         (lambda: pr.Weibull(1, (x := pr.cols(["a", "b"]))[x > 0].sum()), "mask it"),
