@@ -1,7 +1,5 @@
 """A quarter's forecast for a large fleet, in a process of its own so that its memory shows."""
 
-import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -9,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
-from timing import report
+from timing import in_a_new_process, report
 
 import pymc_recurrent as pr
 
@@ -63,7 +61,7 @@ def forecast():
 
 
 def quarter():
-    printed = subprocess.run([sys.executable, __file__], check=True, stdout=subprocess.PIPE).stdout
+    printed = in_a_new_process(__file__)
     seconds, peak = map(float, printed.split())
     workload = (
         f"A quarter's forecast, {UNITS:,} units and {DRAWS:,} draws, peaking at {peak:.2f} GiB"

@@ -1,8 +1,5 @@
 """Whole fits: from import to finished chains, and with frailty integrated out."""
 
-import os
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -13,7 +10,7 @@ import nutpie
 import pymc as pm
 import pytensor.tensor as pt
 from gradients import COVARIATES, by_hand, cohort, columns, ours, weibull_priors
-from timing import report, seconds
+from timing import in_a_new_process, report, seconds
 
 import pymc_recurrent as pr
 
@@ -22,12 +19,7 @@ FOLDER = Path(__file__).parent
 
 def cgd_from_import():
     def run(name, **environment):
-        command = [sys.executable, FOLDER / "cgd.py", name]
-        return seconds(
-            lambda: subprocess.run(
-                command, env=os.environ | environment, check=True, capture_output=True
-            )
-        )
+        return seconds(lambda: in_a_new_process(FOLDER / "cgd.py", name, **environment))
 
     def cold(name):
         with tempfile.TemporaryDirectory() as cache:

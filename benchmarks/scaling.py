@@ -1,7 +1,6 @@
 """How the cost grows with the data."""
 
 import resource
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -12,7 +11,7 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 from gradients import COVARIATES, cohort, our_effect, ours, true_effect, weibull_priors
-from timing import gradient_function, interleaved, report
+from timing import gradient_function, in_a_new_process, interleaved, report
 
 import pymc_recurrent as pr
 
@@ -120,9 +119,7 @@ def first_gradient(spells):
 
 def ten_million():
     def measure(spells):
-        return list(
-            map(float, subprocess.check_output([sys.executable, __file__, str(spells)]).split())
-        )
+        return list(map(float, in_a_new_process(__file__, spells).split()))
 
     small, large = np.array([[measure(10**6), measure(10**7)] for _ in range(3)])[1:].transpose(
         1, 2, 0

@@ -7,7 +7,7 @@ from typing import Any
 import numba
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.graph import Apply, Variable
+from pytensor.graph import Apply
 from pytensor.tensor import TensorVariable
 
 from pymc_recurrent.frailty.numerical import Evidence, Joint
@@ -45,12 +45,6 @@ class LogIntegrals(ValueAndJacobian):
     def __init__(self, is_gamma: bool) -> None:
         self.is_gamma = is_gamma
 
-    def make_node(self, *inputs: Variable) -> Apply:
-        return Apply(self, list(inputs), [inputs[0].type() for _ in range(6)])
-
-    def infer_shape(self, *arguments: Any) -> list[Any]:
-        return [arguments[-1][0]] * 6
-
     def scale(self, spread: Any) -> Any:
         """The rates include it."""
         return 1.0
@@ -77,12 +71,6 @@ class GammaHeights(ValueAndJacobian):
 
     __props__ = ()
     n_values, n_varying = 1, 2
-
-    def make_node(self, *inputs: Variable) -> Apply:
-        return Apply(self, list(inputs), [inputs[0].type() for _ in range(3)])
-
-    def infer_shape(self, *arguments: Any) -> list[Any]:
-        return [arguments[-1][0]] * 3
 
     def body(self, *inputs: Any) -> list[Any]:
         return [log_gamma_kernel(*inputs)]

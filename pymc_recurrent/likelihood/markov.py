@@ -92,11 +92,15 @@ class _Chains:
         chosen = np.flatnonzero(~visits.first[begins] | ("initial" in structure.chances))
         moving = self._source, self._target, self._power
         chains = self._on_path, before[begins], visits.subject[begins], offsets
-        self._is_series = self._is_shared & (np.diff(offsets) == 1)
-        self._is_known_after = self.is_known[begins]
-        self._layout = lambda series: Layout(
-            *moving, *chains, *_tiles(block, chosen, series, *keys)
-        )
+
+        def laid_out(is_series: np.ndarray) -> Layout:
+            return Layout(*moving, *chains, *_tiles(block, chosen, is_series, *keys))
+
+        is_series = self._is_shared & (np.diff(offsets) == 1)
+        self._layout = self._layout_with_ends = laid_out(is_series)
+        # A power series gives no last vector, which is needed where the last state is not known.
+        if (is_series & ~self.is_known[begins]).any():
+            self._layout_with_ends = laid_out(is_series & self.is_known[begins])
 
     @cached_property
     def _exposure(self) -> TensorVariable:
@@ -135,16 +139,13 @@ class _Chains:
     def run(
         self, nodes: FrailtyNodes | None, with_slopes: bool = True, with_ends: bool = False
     ) -> Forward:
-        """Run them at some nodes of the frailty, or else at a frailty of 1.
-
-        A power series gives no last vector, so `with_ends` keeps it for steps to a known state.
-        """
+        """Run them at some nodes of the frailty, or else at a frailty of 1."""
         ones = np.ones((nodes.size if nodes else 1, len(self._data.subjects)))
         frailty = pt.stack([*map(exp, nodes.log_powers), ones] if nodes else [ones] * self._powers)
         inputs = Inputs(
             self._exposure, self.weight, frailty, nodes.log_weight if nodes else 0 * ones
         )
-        layout = self._layout(self._is_series & (self._is_known_after | (not with_ends)))
+        layout = self._layout_with_ends if with_ends else self._layout
         return forward_algorithm(inputs, layout, len(ones), with_slopes)
 
     def frailty_nodes(self) -> FrailtyNodes:

@@ -80,9 +80,6 @@ class GammaTails(ValueAndJacobian):
         arrays = pt.broadcast_arrays(*inputs)
         return Apply(self, arrays, [arrays[0].type() for _ in range(N_OUTPUTS)])
 
-    def infer_shape(self, *arguments: Any) -> list[Any]:
-        return [arguments[-1][0]] * N_OUTPUTS
-
     def kernel(self, node: Apply) -> tuple[Any, str | None]:
         return tails_and_derivatives, source_key(GammaTails, tails_and_derivatives)
 

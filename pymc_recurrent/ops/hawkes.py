@@ -7,7 +7,7 @@ from typing import Any
 import numba
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.graph import Apply, Variable
+from pytensor.graph import Apply
 
 from pymc_recurrent.graph.expressions import log_of
 from pymc_recurrent.kernels import simd
@@ -68,12 +68,6 @@ class HawkesSums(ValueAndJacobian):
 
     __props__ = ()
     n_values, n_varying = 2, 3
-
-    def make_node(self, *inputs: Variable) -> Apply:
-        return Apply(self, list(inputs), [inputs[0].type() for _ in range(8)])
-
-    def infer_shape(self, *arguments: Any) -> list[Any]:
-        return [arguments[-1][0]] * 8
 
     def body(self, *inputs: Any) -> list[Any]:
         subject, width, at_risk, fired = inputs[3:]

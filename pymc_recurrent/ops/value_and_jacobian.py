@@ -32,6 +32,15 @@ class ValueAndJacobian(Op):
     n_values: int
     n_varying: int
 
+    def make_node(self, *inputs: Variable) -> Apply:
+        """By default every output is like the first input."""
+        outputs = self.n_values * (1 + self.n_varying)
+        return Apply(self, list(inputs), [inputs[0].type() for _ in range(outputs)])
+
+    def infer_shape(self, *arguments: Any) -> list[Any]:
+        node, shapes = arguments[-2:]
+        return [shapes[0]] * len(node.outputs)
+
     def kernel(self, node: Apply) -> tuple[Any, str | None]:
         """Give the jitted function of the inputs, and a key that identifies its source."""
         raise NotImplementedError
