@@ -7,7 +7,7 @@ import numba
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import disconnected_type
-from pytensor.graph import Apply, Op, Variable, node_rewriter
+from pytensor.graph import Apply, Constant, Op, Variable, node_rewriter
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.math import Sum
 from pytensor.tensor.rewriting.basic import register_canonicalize, register_specialize
@@ -66,6 +66,17 @@ class Transparent(_Identity):
         return [disconnected_type(), output_grads[0]]
 
 
+class Sealed(_Identity):
+    """Hide how a table was built, so that reading it for each row stays one node.
+
+    PyTensor rewrites ``stack([a, b])[rows]`` as a stack with an input for each row. A few hundred
+    rows then take longer to compile than anyone waits.
+    """
+
+    def pullback(self, inputs: Any, outputs: Any, output_grads: Any) -> list[Variable]:
+        return [output_grads[0]]
+
+
 def finite_or_impossible(value: TensorVariable) -> TensorVariable:
     """Turn NaN and inf into -inf, without adding a test to every term of the gradient."""
     value = pt.as_tensor_variable(value)
@@ -77,19 +88,23 @@ def held(x: Any) -> TensorVariable:
     return Held().make_node(x).outputs[0]
 
 
+def sealed(table: Any) -> TensorVariable:
+    """Keep the compiler from taking a table apart."""
+    return table if isinstance(table, Constant) else Sealed()(table)
+
+
 def with_total(vector: TensorVariable, total: TensorVariable) -> TensorVariable:
     """Return `vector`, and have the compiler put `total` in place of its sum."""
     return WithTotal().make_node(vector, total).outputs[0]
 
 
 @register_canonicalize
-@node_rewriter([Sum])
-def use_total(fgraph: Any, node: Apply) -> list[Variable] | None:
-    """Replace the sum of a vector by its known total."""
-    owner = node.inputs[0].owner
-    if owner and isinstance(owner.op, WithTotal) and node.outputs[0].ndim == 0:
-        return [owner.inputs[1].astype(node.outputs[0].dtype)]
-    return None
+@node_rewriter([WithTotal])
+def use_total(fgraph: Any, node: Apply) -> dict[Variable, Variable]:
+    """Replace each sum of the vector by its known total."""
+    readers = (reader for reader, _ in fgraph.clients[node.outputs[0]])
+    sums = (reader.outputs[0] for reader in readers if isinstance(reader.op, Sum))
+    return {x: node.inputs[1].astype(x.dtype) for x in sums if x.ndim == 0}
 
 
 @register_specialize
@@ -123,4 +138,4 @@ def _held_on_jax(op: Held) -> Callable:
 
 @jax_form(_Identity)
 def _first_on_jax(op: _Identity) -> Callable:
-    return lambda first, second: first
+    return lambda first, *others: first

@@ -21,6 +21,7 @@ from pymc_recurrent.graph.expressions import (
     substitute,
     unshuffled,
 )
+from pymc_recurrent.graph.identities import sealed
 from pymc_recurrent.graph.permute import permuted
 from pymc_recurrent.graph.terms import Term, col, term_of
 
@@ -130,6 +131,8 @@ def _gather(x: Any, x_is_lifted: bool, indices: list[Any], lifted: Mapping[Any, 
     indices = [i if isinstance(i, slice) else lifted.get(i, i) for i in indices]
     if x_is_lifted:
         indices.insert(0, pt.arange(x.shape[0]))
+    else:
+        x = sealed(x)
     x = x[tuple(i if isinstance(i, slice) else slice(None) for i in indices)]
     taken = [axis for axis, i in enumerate(indices) if not isinstance(i, slice)]
     x = x.transpose(*taken, *(axis for axis in range(x.ndim) if axis not in taken))

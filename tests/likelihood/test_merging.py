@@ -4,7 +4,7 @@ import numpy as np
 import pytensor.tensor as pt
 import pytest
 from helpers import BACKENDS, loglik, value_and_gradient, windows
-from pytensor.graph import ancestors
+from pytensor.graph import ancestors, rewrite_graph
 
 import pymc_recurrent as pr
 from pymc_recurrent.likelihood import merging
@@ -59,3 +59,14 @@ def test_the_graph_does_not_grow_with_the_clocks():
         return len(list(ancestors([pr.path_loglikelihood(pr.MultiState(clocks), DATA)])))
 
     assert nodes(40) < 1.2 * nodes(8)
+
+
+def test_the_compiled_graph_does_not_grow_with_the_rows():
+    def nodes(n):
+        rates = pt.dscalars(4)
+        x = np.random.default_rng(0).normal(size=n)
+        clocks = [pr.Clock(f"e{k}", pr.Weibull(2, 3), log_hr=rates[k] * pr.col("x")) for k in range(4)]
+        total = pr.path_loglikelihood(pr.MultiState(clocks), windows(n, 1, x=x)).sum()
+        return len(list(ancestors(pt.grad(rewrite_graph(total), rates))))
+
+    assert nodes(200) == nodes(20)
