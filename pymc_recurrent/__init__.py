@@ -2,10 +2,6 @@
 
 from importlib.metadata import version
 
-# First, so that it covers all jitted code.
-from pymc_recurrent.kernels import caching  # noqa: F401
-
-# isort: split
 from pymc_recurrent.clocks import Clock, Rules, RulesError, Run
 from pymc_recurrent.data import DataError, EventData, load_data
 from pymc_recurrent.distribution import (

@@ -80,15 +80,6 @@ def test_vectorize_node():
         assert [x.ndim for x in (result.outputs if isinstance(result, Apply) else result)] == [1]
 
 
-def test_as_tensor_variable():
-    with relied_on("_as_tensor_variable dispatches conversions by type", "graph/backends.py"):
-        from pytensor.tensor import _as_tensor_variable
-
-        kind, result = type("Kind", (), {}), pt.dscalar()
-        _as_tensor_variable.register(kind)(lambda *_, **__: result)
-        assert pt.as_tensor_variable(kind()) is result
-
-
 def test_register_funcify_and_cache_key():
     with relied_on("a registered numba form gets its node, and gives a key", "graph/backends.py"):
         from pytensor.link.numba.dispatch.basic import (
@@ -248,14 +239,9 @@ def test_defn():
         assert intrinsic(add_one)._defn is add_one
 
 
-def test_enable_caching(monkeypatch):
-    with relied_on("cache=True calls Dispatcher.enable_caching", "kernels/caching.py"):
-        from numba.core.dispatcher import Dispatcher
-
-        calls = []
-        monkeypatch.setattr(Dispatcher, "enable_caching", lambda self: calls.append(self))
-        function = numba.njit(cache=True, error_model="numpy")(add_one)
-        assert calls == [function]
+def test_a_dispatcher_keeps_its_function_and_options():
+    with relied_on("a dispatcher has py_func and targetoptions", "kernels/caching.py"):
+        function = numba.njit(error_model="numpy")(add_one)
         assert function.py_func is add_one
         assert function.targetoptions["error_model"] == "numpy"
 
@@ -403,7 +389,7 @@ def test_drawing_on_a_plot_collection(backend):
 LIBRARIES = {"arviz", "arviz_base", "arviz_plots", "arviz_stats", "numba", "pymc", "pytensor"}
 ALLOWED = {
     "distribution/recurrent_path.py": {"_change_dist_size", "_logprob", "_support_point"},
-    "graph/backends.py": {"_as_tensor_variable", "_vectorize_node"},
+    "graph/backends.py": {"_vectorize_node"},
     "kernels/caching.py": {"_locator_classes"},
     "kernels/jit.py": {"_nrt"},
 }

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 
 from pymc_recurrent.clocks.time_scales import ageing_until, carried_zero, restarts
+from pymc_recurrent.kernels.caching import cached
 
 
-@numba.njit(cache=True)
+@cached()
 def reduce_ages(
     offsets: Any, happenings: Any, reduces: Any, events: int, own: int, scale: int,
     on: Any, since: Any, zero: Any, out: Any,

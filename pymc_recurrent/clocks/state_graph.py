@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-import numba
 import numpy as np
 from scipy.sparse.csgraph import shortest_path
 
@@ -25,9 +24,10 @@ from pymc_recurrent.data.moves import LOST, walk_states
 from pymc_recurrent.data.problems import Problems, listing
 from pymc_recurrent.data.rows import NO_EVENT, changes
 from pymc_recurrent.data.state_labels import COLUMN, match_states
+from pymc_recurrent.kernels.caching import cached
 
 
-@numba.njit(cache=True)
+@cached()
 def _ready_times(
     offsets: Any, stop: Any, event: Any, on: Any, since: Any, own: int, scale: int, delay: float
 ) -> np.ndarray:

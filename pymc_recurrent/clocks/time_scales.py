@@ -5,11 +5,11 @@ A clock is *ready* once its dead time is over. Except on calendar time, its age 
 
 from typing import Any
 
-import numba
 import numpy as np
 
 from pymc_recurrent.clocks.clock import Clock
 from pymc_recurrent.data.rows import same_time
+from pymc_recurrent.kernels.caching import cached
 
 ENABLED, GAP, CALENDAR, ACCUMULATED = range(4)
 
@@ -23,13 +23,13 @@ def scale_of(clock: Clock, true_ages: bool) -> int:
     return scales.get(str(clock.time_scale), ACCUMULATED)
 
 
-@numba.njit(cache=True, inline="always")
+@cached(inline="always")
 def first_ready(scale: int, delay: float, origin: float) -> float:
     """Give the time at which a clock that started at `origin` is ready."""
     return -np.inf if scale == CALENDAR and delay == 0 else origin + delay
 
 
-@numba.njit(cache=True, inline="always")
+@cached(inline="always")
 def next_ready(
     scale: int, delay: float, was_on: bool, fired: bool, ready: float, before: float, now: float
 ) -> float:
@@ -41,19 +41,19 @@ def next_ready(
     return now + (ready - before if scale == ACCUMULATED else delay)
 
 
-@numba.njit(cache=True, inline="always")
+@cached(inline="always")
 def restarts(scale: int, was_on: bool, fired: bool) -> bool:
     """Tell whether an event makes the age 0."""
     return scale != CALENDAR and (fired or scale == GAP or (scale == ENABLED and not was_on))
 
 
-@numba.njit(cache=True, inline="always")
+@cached(inline="always")
 def carried_zero(scale: int, was_on: bool, zero: float, before: float, now: float) -> float:
     """Update the time at which the age is 0, for an event that does not restart the clock."""
     return now + (zero - before) if scale == ACCUMULATED and not was_on else zero
 
 
-@numba.njit(cache=True, inline="always")
+@cached(inline="always")
 def ageing_until(scale: int, on: bool, zero: float, before: float, now: float) -> float:
     """Give the time that is the clock's age after `zero`. A paused clock stopped at `before`."""
     return max(before if scale == ACCUMULATED and not on else now, zero)

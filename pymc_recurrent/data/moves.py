@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import numba
 import numpy as np
 
 from pymc_recurrent.data.cells import name_key
@@ -13,6 +12,7 @@ from pymc_recurrent.data.problems import DataError, Problems, suggestion
 from pymc_recurrent.data.rows import NO_EVENT, changes
 from pymc_recurrent.data.sightings import require_exact_times
 from pymc_recurrent.data.state_labels import UNNAMED_STATE, refuse_states, state_labels
+from pymc_recurrent.kernels.caching import cached
 
 if TYPE_CHECKING:
     from pymc_recurrent.data.event_data import EventData
@@ -23,7 +23,7 @@ LOST = -1
 """The state after an event that cannot happen."""
 
 
-@numba.njit(cache=True)
+@cached()
 def walk_states(offsets: Any, event: Any, target: Any, first: Any) -> tuple[Any, Any]:
     """Give the state during each row, and each subject's final state."""
     during, final = np.empty(len(event), np.int32), np.empty(len(first), np.int32)

@@ -4,8 +4,9 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
-import numba
 import numpy as np
+
+from pymc_recurrent.kernels.caching import cached
 
 NO_EVENT = -1
 
@@ -127,7 +128,7 @@ class Rows:
         return type(self)(start=start, stop=stop, **kept)
 
 
-@numba.njit(cache=True)
+@cached()
 def _cut(starts: Any, stops: Any, row: Any, time: Any) -> tuple[np.ndarray, ...]:
     """Give each row's number of pieces, their starts and stops, and the piece before each cut."""
     sizes, position = np.empty(len(starts), np.int64), np.empty(len(row), np.int64)

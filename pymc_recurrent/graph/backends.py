@@ -13,9 +13,9 @@ from pytensor.graph import Apply, Op, Variable
 from pytensor.graph.replace import _vectorize_node
 from pytensor.graph.rewriting.basic import graph_rewriter
 from pytensor.link.numba.dispatch.basic import register_funcify_and_cache_key
-from pytensor.tensor import _as_tensor_variable
 
 from pymc_recurrent.kernels.caching import source_key
+from pymc_recurrent.kernels.whole_powers import provide_whole_powers
 
 _JAX_FORMS: dict[type[Op], Callable[[Any], Callable]] = {}
 
@@ -28,7 +28,12 @@ def numba_form(op_type: type[Op]) -> Callable[[Callable], Callable]:
     """
 
     def register(make: Callable) -> Callable:
-        register_funcify_and_cache_key(op_type)(lambda op, node=None, **kwargs: make(op, node))
+        @register_funcify_and_cache_key(op_type)
+        def funcify(op: Op, node: Apply | None = None, **kwargs: Any) -> Any:
+            # A sampler's worker may unpickle a graph, and so never have built one.
+            provide_whole_powers()
+            return make(op, node)
+
         return make
 
     return register
@@ -106,11 +111,6 @@ def _register_jax_forms(fgraph: Any) -> None:
 
 
 rewrite_first("jax", "pymc_recurrent_jax_forms", _register_jax_forms, position=-1)
-
-
-def tensor_conversion(python_type: type) -> Callable[[Callable], Callable]:
-    """Declare what ``pt.as_tensor_variable`` does with a Python type."""
-    return _as_tensor_variable.register(python_type)
 
 
 def printed_name(op: Op) -> str:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numba
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import disconnected_type
@@ -11,9 +10,10 @@ from pytensor.graph import Apply, Op, Variable
 from pytensor.tensor import TensorVariable
 
 from pymc_recurrent.graph.backends import batching_rule, jax_form, use_kernel
+from pymc_recurrent.kernels.caching import cached
 
 
-@numba.njit(cache=True)
+@cached()
 def _gather(x: np.ndarray, order: np.ndarray, inverse: np.ndarray) -> np.ndarray:
     result = np.empty(len(order))
     for i in range(len(order)):

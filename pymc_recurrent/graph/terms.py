@@ -4,7 +4,6 @@ A term is a PyTensor variable with no value of its own. The likelihood gives it 
 and the simulator gives it one at each step.
 """
 
-import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
 from numbers import Number
@@ -14,8 +13,6 @@ import numpy as np
 import pymc as pm
 from pytensor.graph import Apply, Op, Variable, ancestors
 from pytensor.tensor import TensorType, TensorVariable
-
-from pymc_recurrent.graph.backends import tensor_conversion
 
 ROW_KINDS = frozenset({"col", "cols", "index"})
 """The kinds of term that are read from the data's columns, and do not depend on past events."""
@@ -34,8 +31,27 @@ LABEL_REMEDY = (
     'df["is_d"] = df["x"] == "D", and read it with pr.col("is_d"). For one effect of each label, '
     'write pr.formula("x") or effects[pr.index("x")].'
 )
-COMPARE_BY_IDENTITY = {"numpy", "pymc", "pymc_recurrent", "pytensor", *sys.stdlib_module_names}
-"""Packages that search lists of variables, and so need ``==`` to mean ``is``."""
+
+
+class Identity:
+    """The answer to ``==`` between a term and a variable. It is no number, so it cannot be used.
+
+    PyTensor searches lists of variables, which needs the truth value that ``is`` would give.
+    """
+
+    def __init__(self, truth: bool, remedy: str) -> None:
+        self._truth, self._remedy = truth, remedy
+
+    def __bool__(self) -> bool:
+        return self._truth
+
+    def __repr__(self) -> str:
+        return f"<{self._remedy}>"
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError(self._remedy)
+
+    __array__ = __float__ = __index__ = __neg__ = __invert__ = _refuse
 
 
 class TermVariable(TensorVariable):
@@ -43,24 +59,21 @@ class TermVariable(TensorVariable):
 
     __hash__ = TensorVariable.__hash__
 
-    def __eq__(self, other: object) -> bool:
-        return self._is(other, "==", "eq")
+    def __eq__(self, other: object) -> Any:
+        return self._compared(other, "==", "eq", self is other)
 
-    def __ne__(self, other: object) -> bool:
-        return not self._is(other, "!=", "neq")
+    def __ne__(self, other: object) -> Any:
+        return self._compared(other, "!=", "neq", self is not other)
 
-    def _is(self, other: object, sign: str, function: str) -> bool:
-        if self is other or not isinstance(other, str | Number | np.generic | Variable):
-            return self is other
-        caller = sys._getframe(2).f_globals.get("__name__", "")
-        if caller.partition(".")[0] in COMPARE_BY_IDENTITY - {"__main__"}:
-            return False
+    def _compared(self, other: object, sign: str, function: str, by_identity: bool) -> Any:
+        remedy = f"Python's {sign} does not compare the values of a term. Write pt.{function}"
+        if isinstance(other, Variable):
+            return Identity(by_identity, f"{remedy}(a, b).")
         if isinstance(other, str):
             raise TypeError(f"{term_of(self) or 'A term'} {sign} {other!r}: {LABEL_REMEDY}")
-        raise TypeError(
-            f"Python's {sign} does not compare the values of a term. "
-            f"Write pt.{function}({term_of(self) or '...'}, {other})."
-        )
+        if isinstance(other, Number | np.generic):
+            raise TypeError(f"{remedy}({term_of(self) or '...'}, {other}).")
+        return by_identity
 
 
 def _guarded(method: Callable) -> Callable:
@@ -84,13 +97,9 @@ for _name in (
     setattr(TermVariable, _name, _guarded(getattr(TensorVariable, _name)))
 
 
-@tensor_conversion(str)
-def _refuse_text(text: str, *_: Any, **__: Any) -> NoReturn:
-    """Add a remedy to PyTensor's own error, for ``pt.eq(pr.col("x"), "D")``."""
-    raise NotImplementedError(
-        f"Cannot convert {text!r} to a tensor variable. If it meets a term of pymc_recurrent: "
-        + LABEL_REMEDY
-    )
+for _name in (*_BINARY, "and", "or", "xor"):
+    for _side in ("", "r"):
+        setattr(Identity, f"__{_side}{_name}__", Identity._refuse)
 
 
 class Term(Op):

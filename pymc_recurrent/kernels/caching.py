@@ -1,13 +1,12 @@
-"""Keys for compiled code on disk, so that no cache serves a kernel whose code has changed.
+"""Keep compiled code on disk, under keys that change whenever the code does.
 
-numba's own key covers only the file of the function that it compiles. Importing this module gives
-each ``numba.njit(cache=True)`` function of the package a key that follows its calls and constants
-into other files, and lets it run without a writable folder. Other packages are not affected.
+numba's own key covers only the file of the function that it compiles. The key of `cached` follows
+its calls and constants into other files.
 """
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from enum import EnumType
 from functools import cache
@@ -16,6 +15,7 @@ from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+import numba
 import numpy as np
 import pytensor
 from numba.core import caching
@@ -121,15 +121,22 @@ class _Storage(caching.CompileResultCacheImpl):
     _locator_classes = (*caching.CacheImpl._locator_classes, _BesidePyTensor)
 
 
-class _Index(caching.IndexDataCacheFile):
-    """An index of cached signatures that counts as empty if it cannot be unpickled."""
+class _Files(caching.IndexDataCacheFile):
+    """The files of one function's cache. One that cannot be unpickled counts as absent.
+
+    A file may have been cut short, or name argument types that have moved since an upgrade.
+    Unpickling such bytes can raise nearly anything.
+    """
 
     def _load_index(self) -> dict[Any, str]:
-        # An index outlives an upgrade, and may name argument types that have since moved.
-        try:
+        with suppress(Exception):
             return super()._load_index()
-        except (ImportError, AttributeError):
-            return {}
+        return {}
+
+    def _load_data(self, name: str) -> Any:
+        with suppress(Exception):
+            return super()._load_data(name)
+        return None
 
 
 class _Cache(caching.FunctionCache):
@@ -137,21 +144,21 @@ class _Cache(caching.FunctionCache):
 
     _impl_class = _Storage
 
-    def __init__(self, function: FunctionType) -> None:
+    def __init__(self, function: Callable) -> None:
         super().__init__(function)
-        self._cache_file.__class__ = _Index
+        self._cache_file.__class__ = _Files
 
     def _index_key(self, *arguments: Any) -> Any:
         return *super()._index_key(*arguments), source_key(self._py_func)
 
 
-def _enable_caching(dispatcher: Any, usual: Any = Dispatcher.enable_caching) -> None:
-    """Give this package's functions a `_Cache`, and all others numba's `usual` one."""
-    if _package_of(dispatcher.py_func) != PACKAGE:
-        usual(dispatcher)
-        return
-    with suppress(RuntimeError):  # No folder is writable, so it compiles in each process.
-        dispatcher._cache = _Cache(dispatcher.py_func)
+def cached(**options: Any) -> Callable[[Callable], Any]:
+    """Make the decorator ``numba.njit(**options)``, with a cache on disk."""
 
+    def compile_lazily(function: Callable) -> Any:
+        dispatcher = numba.njit(**options)(function)
+        with suppress(RuntimeError):  # No folder is writable, so it compiles in each process.
+            dispatcher._cache = _Cache(function)
+        return dispatcher
 
-Dispatcher.enable_caching = _enable_caching  # type: ignore[assignment, method-assign]
+    return compile_lazily

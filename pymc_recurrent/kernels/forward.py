@@ -10,6 +10,7 @@ import numba
 import numpy as np
 
 from pymc_recurrent.kernels import power_series, simd
+from pymc_recurrent.kernels.caching import cached
 from pymc_recurrent.kernels.jit import lane_loops, read_only
 from pymc_recurrent.kernels.lanes import LANES, load, room, store
 from pymc_recurrent.kernels.tiles import (
@@ -180,7 +181,7 @@ def _named(arrays: Any) -> tuple[Inputs, Layout, int]:
     return Inputs(read_only(a), read_only(b), read_only(c), read_only(d)), layout, most
 
 
-@numba.njit(cache=True, error_model="numpy")
+@cached(error_model="numpy")
 def forward(*arrays: Any) -> Any:
     """Give each subject's log-likelihood, its gradients, and its last vector by node and state.
 

@@ -11,10 +11,10 @@ where q is r1 for a gamma frailty and 0 for a log-normal one. The nodes are thos
 import math
 from typing import Any
 
-import numba
 import numpy as np
 
 from pymc_recurrent.kernels import simd
+from pymc_recurrent.kernels.caching import cached
 from pymc_recurrent.kernels.jit import lane_loops
 
 TILE, N_ROWS = 64, 24
@@ -39,7 +39,7 @@ def _law(x: float, q: float, inverse: float, less_one: float) -> Any:
     return series if near else law, slope if near else by_q
 
 
-@numba.njit(cache=True, error_model="numpy", fastmath={"contract"})
+@cached(error_model="numpy", fastmath={"contract"})
 def gamma_heights(x: np.ndarray, q: np.ndarray) -> Any:
     """Give the first term of f, and its derivatives in x and in q."""
     height, by_x, by_q = np.empty(len(x)), np.empty(len(x)), np.empty(len(x))
@@ -148,7 +148,7 @@ def _add_nodes(work: Any, steps: int, shift: float) -> int:
     return changed
 
 
-@numba.njit(cache=True, error_model="numpy")
+@cached(error_model="numpy")
 def log_integrals(inputs: np.ndarray, is_gamma: bool) -> np.ndarray:
     """From rows of c, r1, H1, r2 and H2, give the log integrals and their five derivatives."""
     n = inputs.shape[1]

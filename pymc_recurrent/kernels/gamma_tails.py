@@ -37,10 +37,10 @@ excess_by_q against the same integrand.
 import math
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from pymc_recurrent.kernels import simd
+from pymc_recurrent.kernels.caching import cached
 from pymc_recurrent.kernels.jit import simd_loop
 from pymc_recurrent.kernels.quadrature_rules import gauss_legendre
 
@@ -299,7 +299,7 @@ def _evaluate_tile(work: np.ndarray, size: int) -> None:
             work[row * TILE + i] = results[row]
 
 
-@numba.njit(cache=True, error_model="numpy")
+@cached(error_model="numpy")
 def tails_and_derivatives(
     w: np.ndarray, q: np.ndarray, log_norm: np.ndarray
 ) -> tuple[np.ndarray, ...]:

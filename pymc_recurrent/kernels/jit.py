@@ -10,10 +10,12 @@ import numba
 import numpy as np
 from numba.extending import intrinsic
 
+from pymc_recurrent.kernels.caching import cached
+
 
 def compiled(function: Callable) -> Any:
     """Compile a function that allocates nothing, so that its calls need no reference counting."""
-    return numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function)
+    return cached(nogil=True, error_model="numpy", _nrt=False)(function)
 
 
 def _for_compiled_callers(function: Callable, **options: Any) -> Any:
@@ -44,7 +46,8 @@ def simd_loop(*, reorder_sums: bool, cache: bool = True) -> Callable[[Callable],
         Keep the compiled code on disk.
     """
     flags = {"contract", "reassoc"} if reorder_sums else {"contract"}
-    return numba.njit(cache=cache, fastmath=flags, error_model="numpy", _nrt=False)
+    jit = cached if cache else numba.njit
+    return jit(fastmath=flags, error_model="numpy", _nrt=False)
 
 
 def lane_loops(function: Callable) -> Any:

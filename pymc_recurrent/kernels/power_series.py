@@ -7,10 +7,10 @@ and the others are fractions of that.
 
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
 from pymc_recurrent.kernels import simd
+from pymc_recurrent.kernels.caching import cached
 from pymc_recurrent.kernels.jit import lane_loops
 from pymc_recurrent.kernels.lanes import LANES, load, room, store
 from pymc_recurrent.kernels.tiles import Inputs, Layout, Tile, at_node, expose, gather, scatter
@@ -54,7 +54,7 @@ class Series(NamedTuple):
     slope: Any
 
 
-@numba.njit(cache=True)
+@cached()
 def new_series(size: int) -> Series:
     """Make room for a graph of `size` states."""
     c, x = room(2, MOST_TERMS + size + 1), room(1, 6)[0]

@@ -8,9 +8,9 @@ one in each lane.
 
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
+from pymc_recurrent.kernels.caching import cached
 from pymc_recurrent.kernels.jit import lane_loops
 from pymc_recurrent.kernels.lanes import LANES, room
 from pymc_recurrent.kernels.transitions import LARGEST_EXPOSURE, Generators
@@ -96,7 +96,7 @@ class Tile(NamedTuple):
     weight_slopes: Any
 
 
-@numba.njit(cache=True)
+@cached()
 def new_tile(moves: int, size: int, powers: int) -> Tile:
     """Make room for one."""
     indices, rest = np.zeros((3, LANES), np.uint64), room(1, 1 + moves + powers)[0]

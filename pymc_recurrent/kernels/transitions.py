@@ -11,10 +11,10 @@ use has exposures of 0. The series grows with L, so stiff generators are scaled 
 import math
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
 from pymc_recurrent.kernels import simd
+from pymc_recurrent.kernels.caching import cached
 from pymc_recurrent.kernels.jit import lane_loops
 from pymc_recurrent.kernels.lanes import LANES, load, room, store
 
@@ -66,7 +66,7 @@ class Generators(NamedTuple):
     factors: Any
 
 
-@numba.njit(cache=True)
+@cached()
 def new_generators(source: Any, target: Any, size: int) -> Generators:
     """Make room for a graph of `size` states."""
     by_lane, by_state, by_move = room(1, 3)[0], room(3, size), room(2, len(source))

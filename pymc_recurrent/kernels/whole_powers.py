@@ -3,13 +3,15 @@
 Some builds of numba lack it, and the process then aborts when it compiles such a power.
 """
 
+from functools import cache
 from typing import Any
 
 from llvmlite import binding as llvm
 
 
-def _provide_whole_powers() -> Any:
-    """Compile and register the routine, and return the engine that owns its machine code."""
+@cache
+def provide_whole_powers() -> Any:
+    """Compile and register the routine. The cache keeps the engine that owns its machine code."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     module = llvm.parse_assembly("""
@@ -24,7 +26,3 @@ def _provide_whole_powers() -> Any:
     engine = llvm.create_mcjit_compiler(module, target)
     llvm.add_symbol("__powidf2", engine.get_function_address("whole_power"))
     return engine
-
-
-_ENGINE = _provide_whole_powers()
-"""Kept for the life of the process, because the routine is freed with it."""

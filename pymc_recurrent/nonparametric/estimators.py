@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numba
 import numpy as np
 import xarray as xr
 from scipy import sparse
@@ -18,6 +17,7 @@ from pymc_recurrent.data.moves import (
 )
 from pymc_recurrent.data.rows import NO_EVENT, Rows, changes
 from pymc_recurrent.data.times import as_since, as_times
+from pymc_recurrent.kernels.caching import cached
 from pymc_recurrent.nonparametric.landmarks import Landmark, landmark
 
 
@@ -159,7 +159,7 @@ def mean_counts(
     return _by_group(data, rows, times, by, {"event": data.events}, estimator, start)
 
 
-@numba.njit(cache=True)
+@cached()
 def _forwards(first: Any, moment: Any, source: Any, target: Any, rate: Any) -> Any:
     """Give the occupancy before each move's moment, and after the last. Moves are in order."""
     before, now = np.empty((len(rate) + 1, len(first))), first.copy()
@@ -173,7 +173,7 @@ def _forwards(first: Any, moment: Any, source: Any, target: Any, rate: Any) -> A
     return before
 
 
-@numba.njit(cache=True)
+@cached()
 def _backwards(size: int, moment: Any, source: Any, target: Any, rate: Any) -> Any:
     """Give what each move changes in the final occupancy, and the product of all the steps."""
     change, after, end = np.empty((len(rate), size)), np.eye(size), len(rate)

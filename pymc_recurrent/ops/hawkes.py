@@ -4,14 +4,13 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numba
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph import Apply
 
 from pymc_recurrent.graph.expressions import log_of
 from pymc_recurrent.kernels import simd
-from pymc_recurrent.kernels.caching import source_key
+from pymc_recurrent.kernels.caching import cached, source_key
 from pymc_recurrent.ops.recurrence import linear_recurrence
 from pymc_recurrent.ops.special import exprel
 from pymc_recurrent.ops.value_and_jacobian import ValueAndJacobian
@@ -20,7 +19,7 @@ _exprel = simd.polynomial([1 / math.factorial(k + 1) for k in range(7)])
 _exprel_slope = simd.polynomial([(k + 1) / math.factorial(k + 2) for k in range(7)])
 
 
-@numba.njit(cache=True, error_model="numpy")
+@cached(error_model="numpy")
 def _sums(
     rate: Any, jump: Any, decay: Any, subject: Any, width: Any, at_risk: Any, fired: Any
 ) -> Any:

@@ -25,7 +25,7 @@ from pymc_recurrent.graph.expressions import (
     substitute,
 )
 from pymc_recurrent.graph.inner import InnerGraph, independent_parts
-from pymc_recurrent.kernels.caching import source_key
+from pymc_recurrent.kernels.caching import cached, source_key
 
 BATCH = 4096
 """Panels tested at once."""
@@ -50,7 +50,7 @@ def panel_matrix() -> TensorVariable:
     return pt.tensor(dtype="float64", shape=(None, 3))
 
 
-@numba.njit(cache=True)
+@cached()
 def _with_length(panels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Give the panels of positive length, and a single panel of length 0."""
     result, size = np.empty((len(panels) + 1, 3)), 0
@@ -63,7 +63,7 @@ def _with_length(panels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return result[:size], result[size : size + 1]
 
 
-@numba.njit(cache=True)
+@cached()
 def _divide(panels: np.ndarray, cuts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Give the accepted panels, and the two parts of each of the others."""
     fine, parts, kept, made = np.empty((len(cuts), 3)), np.empty((2 * len(cuts), 3)), 0, 0
@@ -80,7 +80,7 @@ def _divide(panels: np.ndarray, cuts: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return fine[:kept].copy(), parts[:made]
 
 
-@numba.njit(cache=True)
+@cached()
 def _joined(blocks: Any) -> np.ndarray:
     size = 0
     for block in blocks:

@@ -3,16 +3,16 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numba
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph import Apply, Op, Variable
 from pytensor.tensor import TensorVariable
 
 from pymc_recurrent.graph.backends import batched_as_rows, jax_form, use_kernel
+from pymc_recurrent.kernels.caching import cached
 
 
-@numba.njit(cache=True, fastmath=False, error_model="numpy")
+@cached(fastmath=False, error_model="numpy")
 def recur(carry: np.ndarray, added: np.ndarray) -> np.ndarray:
     """Run the recurrence on arrays."""
     result = np.empty(len(added))

@@ -3,10 +3,11 @@
 import math
 from typing import Any
 
-import numba
 import numpy as np
 
-_jit = numba.njit(cache=True, error_model="numpy")
+from pymc_recurrent.kernels.caching import cached
+
+_jit = cached(error_model="numpy")
 MOST_JUMPS = 100
 LONGEST_STEP = 20.0
 """The most jumps expected in one step, so that `MOST_JUMPS` leaves out nothing."""

@@ -27,6 +27,7 @@ from pymc_recurrent.graph.terms import (
     terms_in,
 )
 from pymc_recurrent.graph.unknowns import uncloned
+from pymc_recurrent.kernels.whole_powers import provide_whole_powers
 from pymc_recurrent.processes.inputs import declared_dims, model_inputs, with_known_shape
 from pymc_recurrent.processes.process import Process
 
@@ -120,6 +121,7 @@ def structure_of(process: Process, data: EventData) -> Structure:
 
 def specify(process: Process, data: EventData) -> tuple[Specification, list[TensorVariable]]:
     """Split a process with no blanks into its structure and the model's variables that it uses."""
+    provide_whole_powers()
     structure = with_actions_of(structure_of(process, data), data)
     expressions = _expressions(structure, process.frailty)
     found = model_inputs(expressions)

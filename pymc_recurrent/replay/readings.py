@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 
 from pymc_recurrent.clocks import StateGraph
@@ -10,10 +9,11 @@ from pymc_recurrent.data import DataError, EventData
 from pymc_recurrent.data.names import find
 from pymc_recurrent.data.problems import Problems, listing, suggestion
 from pymc_recurrent.data.sightings import Visits
+from pymc_recurrent.kernels.caching import cached
 from pymc_recurrent.replay.windows import possible_first_states
 
 
-@numba.njit(cache=True)
+@cached()
 def _narrow(possible: Any, reach: Any, first: Any, instant: Any) -> None:
     """Keep at each visit the states that the one before leads to. With none, start again."""
     size = len(reach)

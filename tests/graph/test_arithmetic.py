@@ -273,7 +273,11 @@ def test_shares_of_columns_are_not_summaries():
     [
         (lambda: pr.col("x") == "D", r"df\[.is_d.\]"),
         (lambda: pr.index("x") != "D", r"effects\[pr\.index"),
-        (lambda: pt.eq(pr.col("x"), "D"), r"effects\[pr\.index"),
+        (lambda: pt.eq(pr.col("x"), "D"), "Cannot convert"),
+        (lambda: pt.dscalar() * (pr.col("x") == pr.col("y")), r"pt\.eq"),
+        (lambda: pt.switch(pt.dscalar() == pr.col("y"), 1, 0), r"pt\.eq"),
+        (lambda: pr.GapTime(pr.Weibull(), pr.col("x") == pr.count()), r"pt\.eq"),
+        (lambda: np.float64(2) * (pr.col("x") == pr.col("y")), r"pt\.eq"),
         (lambda: 0.5 * (pr.col("x") == 1), r"pt\.eq\(pr\.col\('x'\), 1\)"),
         (lambda: 0.5 * (pr.col("x") != pr.col("y")), r"pt\.neq"),
         (lambda: 0.5 * (pr.count() % 2 == 0), r"pt\.eq"),

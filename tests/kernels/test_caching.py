@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 from helpers import PACKAGE
 
+FIRST = "from pymc_recurrent.caching import cached\n@cached()\ndef f(p): return {}"
+
 
 def python(folder, code, **variables):
     environment = os.environ | {"PYTHONPATH": str(folder), "PYTHONDONTWRITEBYTECODE": "1"}
@@ -25,15 +27,15 @@ def test_a_cached_function_follows_its_calls_and_constants_into_other_files(tmp_
     package = tmp_path / "pymc_recurrent"
     package.mkdir()
     shutil.copy(PACKAGE / "kernels" / "caching.py", package)
-    (package / "__init__.py").write_text("from pymc_recurrent import caching")
+    (package / "__init__.py").touch()
     (package / "numbers.py").write_text("STEP = 1")
     (package / "inner.py").write_text(
         "import numba\nfrom pymc_recurrent.numbers import STEP\n"
         "add = numba.njit(lambda x: x + STEP)"
     )
     (package / "outer.py").write_text(
-        "import numba\nfrom pymc_recurrent import inner\n"
-        "@numba.njit(cache=True)\ndef twice(x): return 2 * inner.add(x)"
+        "from pymc_recurrent import caching, inner\n"
+        "@caching.cached()\ndef twice(x): return 2 * inner.add(x)"
     )
     code = "from pymc_recurrent.outer import twice; print(twice(1), len(twice.stats.cache_hits))"
     assert python(tmp_path, code) == ["4", "0"]
@@ -47,8 +49,8 @@ def test_a_cache_that_names_a_type_which_has_moved_is_ignored(tmp_path):
     package = tmp_path / "pymc_recurrent"
     package.mkdir()
     shutil.copy(PACKAGE / "kernels" / "caching.py", package)
-    (package / "__init__.py").write_text("from pymc_recurrent import caching")
-    (package / "first.py").write_text("import numba\n@numba.njit(cache=True)\ndef f(p): return p.x")
+    (package / "__init__.py").touch()
+    (package / "first.py").write_text(FIRST.format("p.x"))
     for module in ("old", "new"):
         (package / f"{module}.py").write_text(
             "from typing import NamedTuple\nclass Point(NamedTuple):\n    x: int"
@@ -74,3 +76,21 @@ def test_import_needs_no_writable_folder_of_numba(tmp_path):
     total, folder = python(tmp_path, code, PYTENSOR_FLAGS=f"base_compiledir={own}", **variables)
     assert total == "3.0"
     assert Path(folder).is_relative_to(own)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+def test_a_damaged_file_is_compiled_again(tmp_path, suffix):
+    package = tmp_path / "pymc_recurrent"
+    package.mkdir()
+    shutil.copy(PACKAGE / "kernels" / "caching.py", package)
+    (package / "__init__.py").touch()
+    (package / "first.py").write_text(FIRST.format("p + 1"))
+    code = "from pymc_recurrent.first import f; print(f(1), len(f.stats.cache_hits))"
+    own = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    assert python(tmp_path, code, **own) == ["2", "0"]
+    (file,) = tmp_path.rglob(f"*.{suffix}")
+    for kept in (file.stat().st_size // 2, 0):
+        file.write_bytes(file.read_bytes()[:kept])
+        assert python(tmp_path, code, **own) == ["2", "0"]
+    assert python(tmp_path, code, **own) == ["2", "1"]

@@ -65,7 +65,9 @@ def test_the_compiled_graph_does_not_grow_with_the_rows():
     def nodes(n):
         rates = pt.dscalars(4)
         x = np.random.default_rng(0).normal(size=n)
-        clocks = [pr.Clock(f"e{k}", pr.Weibull(2, 3), log_hr=rates[k] * pr.col("x")) for k in range(4)]
+        clocks = [
+            pr.Clock(f"e{k}", pr.Weibull(2, 3), log_hr=rates[k] * pr.col("x")) for k in range(4)
+        ]
         total = pr.path_loglikelihood(pr.MultiState(clocks), windows(n, 1, x=x)).sum()
         return len(list(ancestors(pt.grad(rewrite_graph(total), rates))))
 
