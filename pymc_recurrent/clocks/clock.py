@@ -108,6 +108,12 @@ class Clock(Parameterised):
     Clock('fail', Weibull(shape=1.5, scale=2), source='up', target='down')
     """
 
+    recurs = False
+    """Its process is one of repeated events, so its lack of a target is meant.
+
+    :meta private:
+    """
+
     def __init__(
         self,
         event: str,

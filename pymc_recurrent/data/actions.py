@@ -85,7 +85,7 @@ class Actions:
 
 
 def read_actions(
-    df: Any, columns: tuple[str | None, str, str], data: Any, skip_early: bool = False
+    df: Any, columns: tuple[Any, str, str], data: Any, skip_early: bool = False
 ) -> Actions:
     """Read a table with one row for each action on the subjects of some `EventData`.
 
@@ -94,7 +94,9 @@ def read_actions(
     if not len(frame := to_pandas(df).dropna(how="all")):
         return Actions.none()
     subject, time, action = columns
-    table, who, times = read_dated(frame, (subject, time), data.subjects, data.axis, "actions")
+    table, who, times = read_dated(
+        frame, (subject, time), data.subjects, data.covariates, data.axis, "actions"
+    )
     # Like an event, an action of inclusive rows is at the end of its day.
     times = data.axis.snapped(data.rows, who, times + data.axis.last_step)
     (kind, names), rows = table.names(action), data.rows

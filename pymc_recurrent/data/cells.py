@@ -27,11 +27,17 @@ def to_pandas(table: Any) -> pd.DataFrame:
         for name, dtype in frame.dtypes.items():
             if isinstance(dtype, pd.ArrowDtype) and dtype.name.startswith("dictionary"):
                 frame = frame.copy(deep=False)
-                frame[name] = frame[name].array.__arrow_array__().to_pandas().array
+                frame[name] = _from_dictionary(frame[name].array.__arrow_array__()).array
         named = [name for name in frame.index.names if name is not None and name not in frame]
         return (frame.reset_index(named) if named else frame).reset_index(drop=True)
-    columns = nw.from_native(table).lazy().collect().to_dict()
-    return pd.DataFrame({name: _series(column) for name, column in columns.items()})
+    whole = nw.from_native(table).lazy().collect()
+    columns = {name: _series(column) for name, column in whole.to_dict().items()}
+    notes = whole.to_native().schema.pandas_metadata if whole.implementation.is_pyarrow() else None
+    # pandas notes its categoricals in a table that it writes. Their order was declared.
+    for note in (notes or {}).get("columns", ()):
+        if note["pandas_type"] == "categorical" and (name := note["field_name"]) in columns:
+            columns[name] = whole.to_native()[name].to_pandas()
+    return pd.DataFrame(columns)
 
 
 def _series(column: nw.Series) -> pd.Series:
@@ -48,14 +54,20 @@ def _series(column: nw.Series) -> pd.Series:
     if dtype == nw.Enum:
         return values.astype(pd.CategoricalDtype(list(dtype.categories)))  # type: ignore[attr-defined]
     if dtype == nw.Categorical and column.implementation.is_pyarrow():
-        chunks = column.to_native().unify_dictionaries().chunks
-        return values.astype(pd.CategoricalDtype(chunks[0].dictionary.drop_null().to_pylist()))
+        return _from_dictionary(column.to_native())
     if dtype == nw.Categorical:
         # Polars' Categorical declares no order.
-        levels = values.dropna().unique()
-        order = np.argsort(read_labels(pd.Series(levels))[0], kind="stable")
-        return values.astype(pd.CategoricalDtype(levels[order]))
+        return values.astype(pd.CategoricalDtype(alphabetical(values.dropna().unique())))
     return values
+
+
+def _from_dictionary(column: Any) -> pd.Series:
+    """Read a pyarrow dictionary. Unless it is `ordered`, its order may be only that of the rows."""
+    values = pd.Series(column.to_pylist(), dtype=object)
+    levels = column.unify_dictionaries().chunks[0].dictionary.drop_null().to_pylist()
+    return values.astype(
+        pd.CategoricalDtype(levels if column.type.ordered else alphabetical(levels))
+    )
 
 
 def _too_wide(whole: Any) -> bool:
@@ -191,6 +203,19 @@ def read_labels(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     if not any(np.isnan(_as_float(label)) for label in ordered):
         ordered.sort(key=_as_float)
     return _among(codes, values, ordered)
+
+
+def alphabetical(labels: Iterable[Any]) -> list[Any]:
+    """Sort labels as a dictionary would, so that neither case nor accents decide. Numbers rise."""
+    labels = list(labels)
+    if not any(np.isnan(_as_float(label)) for label in labels):
+        return sorted(labels, key=lambda label: (_as_float(label), str(label)))
+
+    def key(label: Any) -> tuple[str, str]:
+        letters = unicodedata.normalize("NFKD", look_of(label))
+        return "".join(c for c in letters if not unicodedata.combining(c)), str(label).swapcase()
+
+    return sorted(labels, key=key)
 
 
 def read_levels(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:

@@ -40,6 +40,10 @@ class Covariates:
     undecided : dict
         For each column, a mask of the records that were measured after observation ended, where
         the user has not said whether the values were planned.
+    planned : dict
+        For each column, a mask of the records whose measurements were known in advance.
+    id_parts : tuple
+        The columns from which the ids were joined, if there were several.
     state_column, path_columns
         The user's names for the state column, and for all columns of times, events and states.
     """
@@ -50,6 +54,8 @@ class Covariates:
     later: Rows | None = None
     measured: dict[str, np.ndarray] = field(default_factory=dict)
     undecided: dict[str, np.ndarray] = field(default_factory=dict)
+    planned: dict[str, np.ndarray] = field(default_factory=dict)
+    id_parts: tuple[Any, ...] = ()
     state_column: Any = None
     path_columns: tuple[Any, ...] = ()
 
@@ -61,6 +67,23 @@ class Covariates:
             later=None,
             measured={name: times[record] for name, times in self.measured.items()},
             undecided={name: mask[record] for name, mask in self.undecided.items()},
+            planned={name: mask[record] for name, mask in self.planned.items()},
+        )
+
+    def with_records(self, name: Any, record: np.ndarray) -> Self:
+        """Fill one column, and what is noted of it, from other records."""
+
+        def moved(notes: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+            return notes | ({name: notes[name][record]} if name in notes else {})
+
+        frame = self.frame.copy(deep=False)
+        frame[name] = frame[name].iloc[record].reset_index(drop=True)
+        return replace(
+            self,
+            frame=frame,
+            measured=moved(self.measured),
+            undecided=moved(self.undecided),
+            planned=moved(self.planned),
         )
 
     def only_for(self, rows: Rows, later: Rows | None) -> tuple[Rows, Self]:
@@ -75,7 +98,7 @@ class Covariates:
         )
 
     def assign(self, name: str, value: Any) -> Self:
-        """Set a column. It inherits `unclear`, `measured` and `undecided` from those it reads."""
+        """Set a column. It inherits what is noted of those that it reads, such as `measured`."""
         name = self.header(name)
         column = self.frame.assign(**{name: value})[name]
         is_number = callable(value) and pd.api.types.is_numeric_dtype(column.dtype)
@@ -97,6 +120,7 @@ class Covariates:
             unclear=passed_on(self.unclear, min),
             measured=passed_on(self.measured, np.maximum.reduce),
             undecided=passed_on(self.undecided, np.logical_or.reduce),
+            planned=passed_on(self.planned, np.logical_and.reduce),
         )
 
     def header(self, name: Any) -> Any:

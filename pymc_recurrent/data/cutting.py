@@ -39,7 +39,10 @@ def _visits(visits: Visits, at: np.ndarray, alive: tuple[str, ...]) -> Visits:
         marked[visits.subject[whole & ~kept]] = True
         visits = replace(visits, timed=visits.timed & kept[visits.last])
     elif alive and visits.exact:
-        marked, mark = ~kept[visits.last], len(visits.labels)
+        # A later set that holds a timed state does not show survival.
+        vague = [x for x, own in visits.sets.items() if (find(own, visits.exact) >= 0).any()]
+        shows_survival = (find(visits.labels, vague) < 0)[visits.label]
+        marked[visits.subject[shows_survival & ~kept]], mark = True, len(visits.labels)
         visits = replace(
             visits, labels=(*visits.labels, FOLLOWED), sets=visits.sets | {FOLLOWED: alive}
         )
@@ -59,26 +62,36 @@ def _counts(counts: Counts, at: np.ndarray) -> Counts:
 
 
 def _covariates(data: "EventData", rows: Rows, at: np.ndarray) -> tuple[Rows, Covariates]:
-    """Keep the records of some `rows`, and what was measured from their ends until `at`."""
+    """Keep the records of some `rows`, what was measured from their ends until `at`, and plans."""
     covariates, end, everyone = data.covariates, rows.stop[rows.last], np.arange(len(at))
     by_visit = isinstance(data.seen, Visits) and not data.seen.are_bounds
     if not covariates.measured and not by_visit:
         return covariates.only_for(rows, None)
     later = covariates.continued(data.rows, np.full(len(at), np.inf)).cut_at(everyone, end)
-    known = (later.start >= end[later.subject]) & (later.start <= at[later.subject])
-    later = later[known & (later.stop > later.start)]
+    later = later[(later.start >= end[later.subject]) & (later.stop > later.start)]
+    plans = [mask[later.covariate_row] for mask in covariates.planned.values()]
+    later = later[np.any([later.start <= at[later.subject], *plans], axis=0)]
     stop = np.where(np.roll(changes(later.subject), -1), np.inf, np.roll(later.start, -1))
     blank = np.full_like(later.event, NO_EVENT)
     later = replace(later, stop=stop, event=blank, state=rows.state[rows.last][later.subject])
     rows, covariates = covariates.only_for(rows, later)
-    if not by_visit:
-        # An undated value belongs to its row, and these rows were still to come.
-        source = np.append(np.arange(len(rows)), rows.last[later.subject])
-        undated = covariates.frame.iloc[source].reset_index(drop=True)
-        for name in covariates.measured:
-            undated[name] = covariates.frame[name]
-        covariates = replace(covariates, frame=undated)
+    is_past = later.start <= at[later.subject]
+    for name in covariates.frame:
+        # Except at visits, an undated value belongs to its row, and these rows were still to come.
+        is_known = is_past & (by_visit or name in covariates.measured)
+        if name in covariates.planned:
+            is_known |= covariates.planned[name][len(rows) :]
+        covariates = covariates.with_records(name, _latest_known(rows, later, is_known))
     return rows, covariates
+
+
+def _latest_known(rows: Rows, later: Rows, is_known: np.ndarray) -> np.ndarray:
+    """Give the record that holds in each of the `rows` and then in each `later` one."""
+    latest = np.maximum.accumulate(np.where(is_known, np.arange(len(later)), -1))
+    is_own = (latest >= 0) & (later.subject[latest] == later.subject)
+    return np.append(
+        np.arange(len(rows)), np.where(is_own, len(rows) + latest, rows.last[later.subject])
+    )
 
 
 def known_at(data: "EventData", at: np.ndarray, alive: tuple[str, ...] = ()) -> "EventData":

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pymc_recurrent.data import (
+    bounds,
     cutting,
     intervals,
     logs,
@@ -28,15 +29,18 @@ from pymc_recurrent.data.sightings import Counts, Visits
 from pymc_recurrent.data.times import TimeAxis
 from pymc_recurrent.data.writing import to_frame
 
+type Ids = str | list[str] | None
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class EventData:
     """Events, time at risk, states and covariates of many subjects. Immutable.
 
     Build it with one of the ``from_`` constructors. They take any DataFrame that narwhals reads,
-    with its rows in any order, and all accept the options below. With ``subject=None`` a table is
-    one sequence. Columns named ``last_event``, ``prior_events`` and ``follow_up`` stand for those
-    options where they can, unless the option is passed. None turns one off.
+    with its rows in any order, and all accept the options below. ``subject`` may list several
+    columns. A table with no ids is one sequence, or else has a subject in each row. Columns named
+    ``last_event``, ``prior_events`` and ``follow_up`` stand for those options where they can,
+    unless the option is passed. None turns one off.
 
     Other Parameters
     ----------------
@@ -47,7 +51,8 @@ class EventData:
         Names for event codes, such as ``{1: "relapse", 2: "death"}``.
     index_event : bool, default False
         An event at the very moment of a subject's entry, such as a mainshock, is history and is
-        not scored. It is counted, makes its move, restarts the clocks and excites.
+        not scored. It is counted, makes its move, restarts the clocks and excites. In a log with no
+        ``start``, each subject enters at its first event, unless some have one at time 0.
     last_event : time, column or "start", optional
         When the clocks last restarted, for a subject who enters after time 0. With
         ``"start"``, also as a cell of the column, they start afresh at entry.
@@ -100,7 +105,7 @@ class EventData:
     def from_intervals(
         cls,
         df: Any,
-        subject: str | None = "id",
+        subject: Ids = "id",
         start: str = "start",
         stop: str = "stop",
         event: str | list[str] | None = "event",
@@ -140,7 +145,7 @@ class EventData:
     def from_events(
         cls,
         df: Any,
-        subject: str | None = "id",
+        subject: Ids = "id",
         time: str = "time",
         event: str | list[str] | None = "event",
         end: Any = None,
@@ -209,7 +214,7 @@ class EventData:
     def from_gaps(
         cls,
         df: Any,
-        subject: str | None = "id",
+        subject: Ids = "id",
         gap: str = "gap",
         event: str | list[str] | None = "event",
         order: str | None = None,
@@ -245,7 +250,7 @@ class EventData:
     def from_transitions(
         cls,
         df: Any,
-        subject: str | None = "id",
+        subject: Ids = "id",
         start: str = "Tstart",
         stop: str = "Tstop",
         status: str = "status",
@@ -285,7 +290,7 @@ class EventData:
     def from_states(
         cls,
         df: Any,
-        subject: str | None = "id",
+        subject: Ids = "id",
         time: str = "time",
         state: str = "state",
         end: Any = None,
@@ -328,7 +333,7 @@ class EventData:
     def from_visits(
         cls,
         df: Any,
-        subject: str | None = "id",
+        subject: Ids = "id",
         time: str = "time",
         state: str = "state",
         exact: Any = (),
@@ -368,11 +373,12 @@ class EventData:
     def from_counts(
         cls,
         df: Any,
-        subject: str | None = "id",
+        subject: Ids = "id",
         start: str = "start",
         stop: str = "stop",
         count: Any = "count",
         *,
+        cumulative: bool | None = None,
         subjects: Any = None,
         inclusive: bool | None = None,
         **options: Unpack[Options],
@@ -387,6 +393,8 @@ class EventData:
             Column names.
         count : str, list of str or dict
             A column, a column for each kind of event, or a dict from each event to its column.
+        cumulative : bool, optional
+            Whether they are running totals. It is required where no subject's count ever falls.
         subjects, inclusive, **options
             See `from_intervals`.
 
@@ -397,16 +405,19 @@ class EventData:
         1948
         """
         columns = subject, start, stop, count
-        return cls(**visit_tables.read_counts(df, columns, subjects, inclusive, options))
+        return cls(
+            **visit_tables.read_counts(df, columns, subjects, inclusive, cumulative, options)
+        )
 
     @classmethod
     def from_bounds(
         cls,
         df: Any,
-        subject: str | None = "id",
+        subject: Ids = "id",
         lower: str = "lower",
         upper: str = "upper",
         *,
+        event: str | None = "event",
         start: Any = None,
         subjects: Any = None,
         **options: Unpack[Options],
@@ -419,6 +430,8 @@ class EventData:
         subject, lower, upper : str
             Column names. With no upper bound the event had not happened by the lower, and with no
             lower bound it had by the upper. Equal bounds are an exact time.
+        event : str, optional
+            A column, if there is one, whose 0 or ``censored=`` makes equal bounds a censoring.
         start : time or column, optional
             When each subject entered, known not to have had the event. Time 0 by default.
         subjects, **options
@@ -430,15 +443,15 @@ class EventData:
         >>> pr.path_loglikelihood(pr.SingleEvent(pr.Weibull(2, 4)), data).eval().round(6)
         array([-0.563542])
         """
-        columns = subject, lower, upper
-        return cls(**visit_tables.read_bounds(df, columns, start, subjects, options))
+        columns = subject, lower, upper, event
+        return cls(**bounds.read_bounds(df, columns, start, subjects, options))
 
     def until(self, time: Any, *, alive: bool | None = None) -> "EventData":
         """Give the data as they were known at a time, without those who had not yet entered.
 
-        What happened or was measured at that very time is kept. Nothing later is, not even a
-        planned measurement. Visits stop at the last one by then, and counts at the last whole
-        interval.
+        What happened or was measured at that very time is kept. So are planned measurements,
+        which were known in advance. Visits stop at the last one by then, and counts at the last
+        whole interval.
 
         Parameters
         ----------
@@ -537,7 +550,7 @@ class EventData:
     def with_measurements(
         self,
         df: Any,
-        subject: str | None = "id",
+        subject: Ids = "id",
         time: str = "time",
         *,
         planned: bool | None = None,
@@ -551,7 +564,7 @@ class EventData:
         Parameters
         ----------
         df : DataFrame
-            One row per measurement. Empty cells are passed over.
+            One row per measurement. Empty cells are passed over. With no ids, it is for everyone.
         subject, time : str
             Column names.
         planned : bool, optional
@@ -574,7 +587,7 @@ class EventData:
     def with_actions(
         self,
         df: Any,
-        subject: str | None = "id",
+        subject: Ids = "id",
         time: str = "time",
         action: str = "action",
         *,

@@ -1,14 +1,15 @@
 """Read tables whose rows are intervals: (start, stop] rows, transitions and gap lengths."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pymc_recurrent.data.cells import comparable, is_blank, name_key, read_numbers
+from pymc_recurrent.data.cells import comparable, is_blank, name_key, read_numbers, to_pandas
 from pymc_recurrent.data.inclusive_rows import note_skipped_steps, skipped_steps, whole_steps
+from pymc_recurrent.data.missing_ids import lacks_ids, refuse_unnamed_ids, with_own_ids
 from pymc_recurrent.data.problems import DataError
 from pymc_recurrent.data.raw_times import read_moments
 from pymc_recurrent.data.reading import Options, Reading, listed, move_names
@@ -40,22 +41,43 @@ def interval_rows(
     )
 
 
+def begin_intervals(
+    df: Any, subject: Any, used: Sequence[Any], subjects: Any, options: Options
+) -> Reading:
+    """Begin reading. With no ids, rows that overlap are a subject each.
+
+    The columns that are `used` begin with the start and the stop.
+    """
+    frame = to_pandas(df)
+    if subjects is None and lacks_ids(frame, subject):
+        table = Table(frame, None)
+        start, stop = (read_moments(table, name).values for name in used[:2])
+        order = np.argsort(start)
+        if len(start) == 1 or (start[order][1:] < stop[order][:-1]).any():
+            # A record of several rows is known by a row that starts where another stops.
+            refuse_unnamed_ids(
+                table.frame, [*listed(*used), "id"], start, stop, np.isin(stop, start)
+            )
+            frame, subject = with_own_ids(df)
+    return Reading.begin(frame, subject, subjects, options)
+
+
 def read_intervals(
     df: Any,
-    columns: tuple[str | None, str, str, Any, str | None],
+    columns: tuple[Any, str, str, Any, str | None],
     subjects: Any,
     inclusive: bool | None,
     options: Options,
 ) -> dict[str, Any]:
     """Read one row per (start, stop]. `columns` are the subject, start, stop, event and state."""
-    reading = Reading.begin(df, columns[0], subjects, options)
+    reading = begin_intervals(df, columns[0], columns[1:], subjects, options)
     rows, check = interval_rows(reading, *columns[1:], inclusive)
-    return reading.finish(rows, columns, check)
+    return reading.finish(rows, columns[1:], check)
 
 
 def read_transitions(
     df: Any,
-    columns: tuple[str | None, str, str, str, str, str],
+    columns: tuple[Any, str, str, str, str, str],
     subjects: Any,
     inclusive: bool | None,
     options: Options,
@@ -101,12 +123,12 @@ def read_transitions(
         differs = ~first & changes(comparable(column)[stays.covariate_row])
         if differs.any():
             reading.note_several_values(name, int(stays.subject[differs][0]))
-    return reading.finish(stays[first], columns, check)
+    return reading.finish(stays[first], columns[1:], check)
 
 
 def read_gaps(
     df: Any,
-    columns: tuple[str | None, str, Any, str | None, str | None],
+    columns: tuple[Any, str, Any, str | None, str | None],
     subjects: Any,
     options: Options,
 ) -> dict[str, Any]:
@@ -146,7 +168,7 @@ def read_gaps(
             else "."
         ),
     )
-    return reading.finish(Rows(who, start, stop, *codes, record), (subject, gap, event, state))
+    return reading.finish(Rows(who, start, stop, *codes, record), (gap, event, state))
 
 
 def _gap_numbers(table: Table, order: str) -> np.ndarray:

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymc_recurrent.data.cells import comparable, distinct, is_blank, positions, take
+from pymc_recurrent.data.cells import comparable, distinct, is_blank, positions, take, to_pandas
 from pymc_recurrent.data.event_columns import ends_follow_up
+from pymc_recurrent.data.missing_ids import lacks_ids, refuse_unnamed_ids, with_own_ids
 from pymc_recurrent.data.ordering import note_unordered
 from pymc_recurrent.data.problems import DataError, listing, show
 from pymc_recurrent.data.raw_times import read_moments, read_setting
@@ -31,8 +32,8 @@ def _with_listed_subjects(df: Any, subject: Any, subjects: Any) -> tuple[Table, 
             ids = np.concatenate([table.subjects.astype(object), absent.astype(object), [None]])
             codes = np.append(table.subject, len(table.subjects) + np.arange(absent.size))
             frame[name] = pd.Series(ids[codes], dtype=object)
-            table = Table(frame, name)
-            table.ids_are_declared = declared
+            table, parts = Table(frame, name), table.id_parts
+            table.ids_are_declared, table.id_parts = declared, parts
         table.require_rows()
         table.join(everyone)
     return table, np.arange(len(table.frame)) >= logged
@@ -119,9 +120,59 @@ def _close(reading: Reading, log: Rows, entry: np.ndarray, end: np.ndarray) -> R
     )
 
 
+def _has_a_row_each(df: Any, columns: tuple[Any, str, Any], options: Options) -> bool:
+    """Tell whether a table with no ids and no end cannot be one sequence, as survival data."""
+    (subject, time, event), frame = columns, to_pandas(df)
+    if not (subject is None or lacks_ids(frame, subject)) or not len(frame):
+        return False
+    reading = Reading(table := Table(frame, None), options)
+    is_event, times = reading.read_events(event) != NO_EVENT, read_moments(table, time).values
+    used = [*listed(time, event), table.subject_column]
+    others = table.frame.columns.difference(list(map(table.header, used)))
+    varies = any(changes(comparable(table.frame[name]))[1:].any() for name in others)
+    closings = times[~is_event]
+    if len(closings):
+        is_sequence = len(closings) == 1 and not (times > closings[0]).any()
+    else:
+        # A sequence that lacks its end is written in order, and lifetimes seldom are.
+        is_sequence = subject is None or bool((times[1:] >= times[:-1]).all())
+    if is_sequence and (subject is None or not varies):
+        return False
+    if subject is not None and len(closings):
+        refuse_unnamed_ids(table.frame, used, times, times, is_event)
+    return True
+
+
+def _starts_at_first_events(
+    reading: Reading, times: np.ndarray, is_event: np.ndarray, is_alone: bool, has_list: bool
+) -> np.ndarray:
+    """Give each subject's entry, for ``index_event=True`` and no start.
+
+    It is time 0 if events happen then, as admissions do. Otherwise it is the first event.
+    """
+    table = reading.table
+    first = np.full(len(table.subjects), np.inf)
+    np.fmin.at(first, table.subject[is_event], times[is_event])
+    has_none, at_zero = np.isinf(first), first == 0
+    # In a log of events alone, with no list of subjects, it is an event that makes one known.
+    if not has_none.any() and (not at_zero.any() or (is_alone and not has_list)):
+        return first
+    if at_zero.any() and not (is_alone and not has_none.any()):
+        return np.zeros(len(first))
+    table.problems.add(
+        "unknown index event",
+        ~at_zero & (has_none == has_none.any()),
+        None,
+        lambda i: "has no event at time 0, so index_event=True does not say when it entered",
+        "If each subject enters at its first event, give those times as start=, a column. If all "
+        "enter at time 0, pass start=0.",
+    )
+    return np.zeros(len(first))
+
+
 def read_events(
     df: Any,
-    columns: tuple[str | None, str, Any],
+    columns: tuple[Any, str, Any],
     start: Any,
     end: Any,
     subjects: Any,
@@ -135,7 +186,9 @@ def read_events(
     the checks for look-alikes and counts.
     """
     subject, time, event = columns
-    if subjects is None:
+    if subjects is None and end is None and _has_a_row_each(df, columns, options):
+        df, subject = with_own_ids(df)
+    elif subjects is None:
         df, subject = subject_or_none(df, subject, listed(time, event))
     table, stand_in = _with_listed_subjects(df, subject, subjects)
     reading = Reading(table, options)
@@ -166,12 +219,18 @@ def read_events(
             "row, and give that history with last_event= and prior_events=.",
         )
     check_times(table, times, time, needed=~stand_in)
+    is_alone = not (complete or table.unreadable.any() or (code[~stand_in] == NO_EVENT).any())
+    from_index = options.get("index_event") and starts is None and not table.unreadable.any()
+    if from_index and not complete:
+        entry = _starts_at_first_events(
+            reading, times, code != NO_EVENT, is_alone, subjects is not None
+        )
     # A listed subject who starts after an end that all share is yet to be installed.
     is_shared = not (isinstance(end, str) and table.has(end))
     ends = reading.read_ends(end, np.where(stand_in & is_shared, entry[table.subject], -np.inf))
 
-    if not (complete or table.unreadable.any() or (code[~stand_in] == NO_EVENT).any()):
-        _check_log_of_events_alone(reading, subjects, end)
+    if is_alone:
+        _check_log_of_events_alone(reading, subjects is not None or bool(from_index), end)
     if options.get("censored") is not None:
         early = (times < ends[table.subject]) & ~axis.same_time(times, ends[table.subject])
         _check_closing_labels(table, event, early & (code == NO_EVENT), times)
@@ -199,17 +258,21 @@ def read_events(
     return reading.finish(_close(reading, log, entry, ends), (time, event))
 
 
-def _check_log_of_events_alone(reading: Reading, subjects: Any, end: Any) -> None:
-    if end is not None and (subjects is not None or len(reading.table.subjects) == 1):
+def _check_log_of_events_alone(reading: Reading, has_everyone: bool, end: Any) -> None:
+    table = reading.table
+    if end is not None and (has_everyone or len(table.subjects) == 1):
         return
+    if end is None and 1 < len(table.subjects) == len(table.frame):
+        return  # Each unit was followed until it failed.
     reading.raise_if_any()
     lacks, remedy = "when observation ended", "end=, a time or a column"
-    if subjects is None and len(reading.table.subjects) > 1:
+    if not has_everyone and len(table.subjects) > 1:
         lacks = f"the subjects who had none, or {lacks}"
         remedy = f"subjects=, a table with one row for each subject, and {remedy}"
     raise DataError(
         f"Every row is an event ({listing(reading.events)}), so the table cannot show {lacks}. "
-        f"Pass {remedy}. If one of these labels marks the end of observation, pass it as censored=."
+        f"Pass {remedy}. If one of these labels marks the end of observation, pass it as "
+        "censored=. If each row is a unit that failed, number them: df.assign(id=range(len(df)))."
     )
 
 

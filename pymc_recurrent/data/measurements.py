@@ -16,7 +16,7 @@ from pymc_recurrent.data.cells import (
     to_pandas,
 )
 from pymc_recurrent.data.covariates import Covariates
-from pymc_recurrent.data.problems import DataError
+from pymc_recurrent.data.missing_ids import lacks_ids
 from pymc_recurrent.data.raw_times import read_moments
 from pymc_recurrent.data.rows import NO_EVENT, Rows, changes, timeline_key
 from pymc_recurrent.data.suspect_dates import note_placeholders
@@ -26,7 +26,7 @@ from pymc_recurrent.data.times import TimeAxis, check_times
 
 def join_measurements(
     df: Any,
-    columns: tuple[str | None, str],
+    columns: tuple[Any, str],
     planned: bool | None,
     subjects: np.ndarray,
     rows: Rows,
@@ -36,7 +36,7 @@ def join_measurements(
     """Split the rows at each measurement, and carry its values forward."""
     if planned not in (None, True, False):
         raise TypeError(f"planned is True, False or None, not {planned!r}.")
-    table, who, times = read_dated(df, columns, subjects, axis, "measurements")
+    table, who, times = read_dated(df, columns, subjects, covariates, axis, "measurements")
     times = axis.snapped(rows, who, times - axis.first_step)
     order, end = np.lexsort((times, who)), rows.stop[rows.last]
     is_later = times > end[who]
@@ -54,7 +54,7 @@ def join_measurements(
     tied = (rows.start == rows.stop) & (rows.event != NO_EVENT)
     since = timeline_key(rows.subject, np.where(tied, np.nextafter(rows.start, 0), rows.start))
     for name in table.frame.columns.difference(
-        [table.subject_column, table.header(columns[1])], sort=False
+        [table.subject_column, *table.id_parts, table.header(columns[1])], sort=False
     ):
         own = order[~is_blank(table.frame[name])[order]]
         keys = timeline_key(who[own], times[own])
@@ -86,6 +86,9 @@ def join_measurements(
             both, np.where(newer, latest, np.where(source < 0, -1, len(own) + source))
         )
         measured[name] = np.where(newer, time, when)
+        was_planned = covariates.planned.get(name, np.zeros(len(rows), bool))
+        is_again = was_planned & (time == when) & (planned is None)
+        covariates.planned[name] = np.where(newer & ~is_again, bool(planned), was_planned)
         new_doubt = (planned is None) & (time > end[rows.subject]) & (doubt | (time > when))
         undecided[name] = np.where(newer, new_doubt, doubt)
     table.problems.raise_if_any()
@@ -94,23 +97,38 @@ def join_measurements(
     return rows[~later], replace(covariates, unclear=unclear, later=rows[later])
 
 
+def _own_ids(frame: pd.DataFrame, covariates: Covariates, subjects: np.ndarray) -> Any:
+    """Find the ids under the name that the data had for them. Give None if the table has none."""
+    own = list(covariates.id_parts) or [covariates.subject_column]
+    if all(find_header(frame, name) is not None for name in own):
+        return own if covariates.id_parts else own[0]
+    may_be_ids = subjects.dtype.kind == "U" and any(
+        (positions(frame[name].dropna().unique(), subjects) >= 0).any() for name in frame
+    )
+    has_part = any(find_header(frame, name) is not None for name in own)
+    # Under the name "id", the table is refused with the remedy.
+    return None if lacks_ids(frame, "id") and not (may_be_ids or has_part) else "id"
+
+
 def read_dated(
     df: Any,
-    columns: tuple[str | None, str],
+    columns: tuple[Any, str],
     subjects: np.ndarray,
+    covariates: Covariates,
     axis: TimeAxis,
     what: str,
 ) -> tuple[Table, np.ndarray, np.ndarray]:
     """Give a table of `what` some known subjects had, and each row's subject and time.
 
-    For one subject, a table with only two columns needs no ids.
+    A table with no ids is for every subject.
     """
     subject, time = columns
     frame = to_pandas(df)
-    if subject == "id" and len(subjects) == 1 and frame.shape[1] == 2:
-        subject = find_header(frame, subject)
+    if subject == "id" and find_header(frame, subject) is None:
+        subject = _own_ids(frame, covariates, subjects)
     if subject is None and len(subjects) > 1:
-        raise DataError("The data have several subjects. Name the column of ids with subject=.")
+        frame, subject = frame.dropna(how="all"), covariates.subject_column
+        frame = frame.merge(pd.DataFrame({subject: subjects}), how="cross")
     table = Table(frame, subject)
     table.require_rows()
     known = np.zeros(1, int) if subject is None else positions(table.subjects, subjects)

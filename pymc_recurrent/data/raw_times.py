@@ -162,12 +162,26 @@ def _read_column(table: Table, name: Any) -> Moments:
 
 def read_moments(table: Table, name: Any) -> Moments:
     """Read a column of times. Cells that cannot be read are noted in the table's problems."""
+    if isinstance(name, list | tuple):
+        raise DataError(
+            f"Times must be in one column, not in {list(name)}. For a column for each kind of "
+            "event, stack them: for each kind take the rows in which it happened, with the id, "
+            "the time and the event's name, and join those with pandas.concat. Read that with "
+            "from_events(log, subjects=df, end=...), where end names each subject's last time."
+        )
     return _noted(table, replace(_read_column(table, name), source=f"in column {name!r}"))
 
 
 def _gathered(moment: Any, zone: Any) -> Moments:
     if _kind(moment) == "date" and zone is not None:
-        moment = moment.tz_localize(zone)
+        # Where clocks change at midnight, a day starts at its first instant.
+        is_day = moment == moment.normalize()
+        zoned = moment.tz_localize(
+            zone, ambiguous=True if is_day else "NaT", nonexistent="shift_forward"
+        )
+        if pd.isna(zoned):
+            raise DataError(f"The clocks in {zone} showed {moment} twice. Add its UTC offset.")
+        moment = zoned
     return _gather([moment if _kind(moment) else None], _kind(moment) or "number")
 
 

@@ -191,6 +191,7 @@ class Reading:
             frame,
             table.subject_column,
             unclear,
+            id_parts=tuple(table.id_parts),
             state_column=self.state_column,
             path_columns=tuple(dropped[1:]),
         )
@@ -209,8 +210,8 @@ class Reading:
         self.unclear[name] = (
             f"Subject {show(self.table.subjects[subject])} "
             f"has several values of {name!r}, and its table does not say when each one held. One "
-            "that comes with an event, such as its cost, is known only afterwards. Add them with "
-            "with_measurements(), so that each holds from its time on, or use "
+            "that comes with an event, such as its cost, is known only afterwards. If each holds "
+            "from its time on, add them with with_measurements(), or use "
             "EventData.from_intervals. For an effect that differs between transitions, give each "
             "Clock its own coefficient of one plain column."
         )

@@ -21,7 +21,7 @@ MOST_PERMUTED = 7
 
 def read_states(
     df: Any,
-    columns: tuple[str | None, str, str],
+    columns: tuple[Any, str, str],
     end: Any,
     subjects: Any,
     exact_times: bool,

@@ -44,11 +44,17 @@ def subject_or_none(df: Any, subject: Any, used: Sequence[Any]) -> tuple[pd.Data
 class Table:
     """A frame without its empty rows, whose index holds each row's original position.
 
-    If `subject` is None, all rows belong to one subject.
+    If `subject` is None, all rows belong to one subject. If it lists columns, their cells together
+    make the id.
     """
 
     def __init__(self, df: Any, subject: Any) -> None:
         frame = to_pandas(df)
+        self.id_parts: list[Any] = []
+        if isinstance(subject, list | tuple):
+            self.id_parts = [get_column(frame, name).name for name in subject]
+            subject = ", ".join(map(str, self.id_parts))
+            frame = frame.assign(**{subject: joined_ids(frame, self.id_parts)})
         if subject is None:
             subject = "subject" if "id" in frame else "id"
             blank = np.all([is_blank(frame[name]) for name in frame], axis=0)
@@ -192,12 +198,26 @@ class Table:
         return state, names
 
 
+def joined_ids(frame: pd.DataFrame, names: Sequence[Any]) -> pd.Series:
+    """Join the cells of some columns, as in "north, 7". A blank in any leaves the id blank."""
+    if len(names) == 1:
+        return frame[names[0]]
+    parts = []
+    for name in names:
+        codes, cells = distinct(_id_column(frame, name))
+        # Quoted, so that two different pairs never read alike.
+        texts = [None if x is None else repr(x) if "," in str(x) else str(x) for x in cells]
+        parts.append(pd.Series(np.array(texts, object)[codes], frame.index, "string"))
+    return parts[0].str.cat(parts[1:], sep=", ")
+
+
 def _id_column(frame: pd.DataFrame, name: Any) -> pd.Series:
     try:
         ids = get_column(frame, name)
     except DataError as error:
         raise DataError(
-            f"{error} Name the column of ids with subject=, or for one sequence pass subject=None."
+            f"{error} Name the column of ids with subject=. For one sequence pass subject=None, "
+            "and if each row is a subject, number them: df.assign(id=range(len(df)))."
         ) from None
     if ids.dtype.kind == "f" and (ids.abs() >= 2 ** (53 if ids.dtype.itemsize > 4 else 24)).any():
         raise DataError(

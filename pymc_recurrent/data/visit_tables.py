@@ -1,16 +1,17 @@
-"""Read tables of states at visits, of counts in intervals, and of bounds on an event's time."""
+"""Read tables of states at visits, and of counts in intervals."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.special import gammaln
 
 from pymc_recurrent.data.cells import comparable, is_blank, name_key, read_numbers, take
-from pymc_recurrent.data.intervals import interval_rows
+from pymc_recurrent.data.intervals import begin_intervals, interval_rows
 from pymc_recurrent.data.names import as_names, find
 from pymc_recurrent.data.problems import DataError, show
-from pymc_recurrent.data.raw_times import read_moments, read_setting
+from pymc_recurrent.data.raw_times import read_moments
 from pymc_recurrent.data.reading import Options, Reading
 from pymc_recurrent.data.rounding import unified
 from pymc_recurrent.data.rows import NO_EVENT, Rows, changes
@@ -21,15 +22,18 @@ from pymc_recurrent.data.times import TimeAxis, check_times
 FOR_EVENTS = {"censored", "index_event", "ties", "resolution", "tie_order"}
 LARGEST_COUNT = 20_000_000
 """The most events in a table of counts."""
+BY_CHANCE = 0.005
+"""Counts are taken for running totals if their order is less likely than this."""
 
 
-def _begin(df: Any, subject: Any, subjects: Any, options: Options, unused: set[str]) -> Reading:
+def refuse_unused(options: Options, unused: set[str]) -> None:
+    """Refuse options that mean nothing for a layout."""
     for name in unused & options.keys():
         raise TypeError(f"{name}= is for tables of events, and means nothing here. Leave it out.")
-    return Reading.begin(df, subject, subjects, options)
 
 
-def _windows(subject: Any, start: Any, stop: Any, record: Any) -> Rows:
+def windows_of(subject: Any, start: Any, stop: Any, record: Any) -> Rows:
+    """Make rows of time at risk, with no events and no states."""
     blank = np.full(len(subject), NO_EVENT, np.int32)
     return Rows(subject, start, stop, blank, blank.copy(), record.astype(np.int32))
 
@@ -100,7 +104,7 @@ def _in_order(
 
 def read_visits(
     df: Any,
-    columns: tuple[str | None, str, str],
+    columns: tuple[Any, str, str],
     exact: Any,
     sets: Mapping[Any, Any] | None,
     subjects: Any,
@@ -108,7 +112,8 @@ def read_visits(
 ) -> dict[str, Any]:
     """Read one row per visit. `columns` are the subject, time and state."""
     _, time, state = columns
-    reading = _begin(*subject_or_none(df, columns[0], [time, state]), subjects, options, FOR_EVENTS)
+    refuse_unused(options, FOR_EVENTS)
+    reading = Reading.begin(*subject_or_none(df, columns[0], [time, state]), subjects, options)
     table = reading.table
     moments = read_moments(table, time)
     reading.axis = TimeAxis.read(table, moments, options, first=moments)
@@ -123,14 +128,14 @@ def read_visits(
     who, timed = table.subject[record], np.full(len(table.subjects), bool(exact))
     visits = Visits(who, times[record], label[record], labels, sets, exact, timed)
     stop = np.where(visits.last, visits.time, np.roll(visits.time, -1))
-    rows = _windows(who, visits.time, stop, record)
+    rows = windows_of(who, visits.time, stop, record)
     fields = reading.finish(rows, (time, state))
     # What the last visit found holds from then on, for a forecast.
     later = replace(rows[visits.last], stop=np.full(len(timed), np.inf))
     return fields | {"seen": visits, "covariates": replace(fields["covariates"], later=later)}
 
 
-def _count_columns(table: Table, count: Any) -> dict[str, Any]:
+def _count_columns(count: Any) -> dict[str, Any]:
     """Give the column of each event."""
     if isinstance(count, str):
         return {UNNAMED_EVENT: count}
@@ -162,78 +167,56 @@ def _read_count(table: Table, name: Any, rows: Rows) -> np.ndarray:
 
 def read_counts(
     df: Any,
-    columns: tuple[str | None, str, str, Any],
+    columns: tuple[Any, str, str, Any],
     subjects: Any,
     inclusive: bool | None,
+    cumulative: bool | None,
     options: Options,
 ) -> dict[str, Any]:
     """Read one row per (start, stop]. `columns` are the subject, start, stop and counts."""
     subject, start, stop, count = columns
-    reading = _begin(df, subject, subjects, options, FOR_EVENTS | {"codes"})
+    refuse_unused(options, FOR_EVENTS | {"codes"})
+    named = _count_columns(count)
+    reading = begin_intervals(df, subject, (start, stop, *named.values()), subjects, options)
     rows, check = interval_rows(reading, start, stop, None, None, inclusive)
-    rows, named = (
-        replace(rows, event=np.full_like(rows.event, NO_EVENT)),
-        _count_columns(reading.table, count),
-    )
+    rows = replace(rows, event=np.full_like(rows.event, NO_EVENT))
     counts = np.column_stack([_read_count(reading.table, name, rows) for name in named.values()])
-    if counts.sum() > LARGEST_COUNT:
-        raise DataError(f"The table has {counts.sum():,} events. The limit is {LARGEST_COUNT:,}.")
     reading.events = tuple(named)
     fields = reading.finish(rows, (start, stop, *named.values()), check)
-    rows = fields["rows"]
-    return fields | {
-        "seen": Counts(rows.subject, rows.start, rows.stop, counts[rows.covariate_row])
-    }
+    rows, counts = fields["rows"], counts[fields["rows"].covariate_row]
+    for k, name in enumerate(named.values()):
+        if cumulative:
+            counts[:, k] = _increments(reading.table, name, rows, counts[:, k])
+        elif cumulative is None:
+            _refuse_running_totals(name, rows, counts[:, k])
+    if counts.sum() > LARGEST_COUNT:
+        raise DataError(f"The table has {counts.sum():,} events. The limit is {LARGEST_COUNT:,}.")
+    return fields | {"seen": Counts(rows.subject, rows.start, rows.stop, counts)}
 
 
-def _check_bounds(table: Table, entry: np.ndarray, low: np.ndarray, high: np.ndarray) -> None:
-    table.reject(
-        "several rows",
-        np.bincount(table.subject + 1)[table.subject + 1] > 1,
-        lambda i: "has more than one row of bounds",
-        "Keep one. For a row at each inspection, use EventData.from_visits.",
+def _increments(table: Table, name: Any, rows: Rows, totals: np.ndarray) -> np.ndarray:
+    """Turn running totals, in the order of some sorted rows, into counts."""
+    counts = np.where(changes(rows.subject), totals, np.diff(totals, prepend=0))
+    table.problems.add(
+        "running total falls",
+        counts < 0,
+        rows.subject,
+        lambda i: f"has a {name!r} that falls to {totals[i]} at time {rows.stop[i]}",
+        "Correct it. If these are the counts of each row, pass cumulative=False.",
     )
-    table.reject(
-        "bounds out of order",
-        (high < low) | (low < entry),
-        lambda i: f"has the bounds ({low[i]}, {high[i]}], and starts at {entry[i]}",
-        "The start, the lower bound and the upper bound must come in that order.",
-    )
-    table.reject(
-        "no time at risk",
-        high == entry,
-        lambda i: f"has its event at its very start, at time {entry[i]}",
-        "If it happened by a first inspection, give that as the upper bound. Otherwise delete it.",
-    )
+    table.problems.raise_if_any()
+    return counts
 
 
-def read_bounds(
-    df: Any, columns: tuple[str | None, str, str], start: Any, subjects: Any, options: Options
-) -> dict[str, Any]:
-    """Read one row per subject. `columns` are the subject, and the lower and the upper bound."""
-    subject, lower, upper = columns
-    reading = _begin(df, subject, subjects, options, FOR_EVENTS | {"codes"})
-    table = reading.table
-    moments = read_moments(table, lower), read_moments(table, upper)
-    known = moments[int(is_blank(table.column(lower)).all())]
-    starts = None if start is None else read_setting(table, start, "start", known.zone)
-    reading.axis = axis = TimeAxis.read(table, known, options, first=starts)
-    low, high = (axis.measure(own, table.subject) for own in moments)
-    entry = np.zeros(len(low)) if start is None else axis.setting(table, start, "start")
-    high = np.where(np.isposinf(high), np.nan, high)
-    check_times(table, entry, "start")
-    check_times(table, low, lower, needed=np.isnan(high))
-    check_times(table, high, upper, needed=False)
-    entry, low, high = unified(
-        both := [entry, np.where(np.isnan(low), entry, low), high], np.concatenate(both), axis.slack
-    )
-    _check_bounds(table, entry, low, high)
-    reading.events = (UNNAMED_EVENT,)
-    rows = _windows(table.subject, entry, np.fmax(low, high), np.arange(len(low)))
-    fields = reading.finish(rows, (lower, upper))
-    record = fields["rows"].covariate_row
-    entry, low, high = entry[record], low[record], high[record]
-    times = np.column_stack([entry, np.where((low > entry) & (low != high), low, np.nan), high])
-    who, column = np.nonzero(np.isfinite(times))
-    labels, seen = ("before", "after"), (who, times[who, column], (column == 2).astype(np.int32))
-    return fields | {"seen": Visits(*seen, labels, {}, labels[1:], low == high, are_bounds=True)}
+def _refuse_running_totals(name: Any, rows: Rows, counts: np.ndarray) -> None:
+    """Refuse counts that never fall, unless a shuffle of each subject's could well do the same."""
+    first = changes(rows.subject)
+    if (np.diff(counts, prepend=0)[~first] < 0).any():
+        return
+    ties = np.bincount(np.cumsum(first | changes(counts)))
+    log_chance = gammaln(ties + 1).sum() - gammaln(np.bincount(rows.subject) + 1).sum()
+    if log_chance < np.log(BY_CHANCE):
+        raise DataError(
+            f"No subject's {name!r} ever falls, so it may be a running total. If it is, pass "
+            "cumulative=True. If each row has only its own events, pass cumulative=False."
+        )

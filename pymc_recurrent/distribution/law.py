@@ -71,8 +71,8 @@ class PathLaw:
     def loglikelihood(self, value: np.ndarray) -> TensorVariable:
         """Score a value, as a graph of the specification's placeholders."""
         if self._is_own(value):
-            return self.observation.loglikelihood
-        return observe(self.specification, self.decode(value)).loglikelihood
+            return self.observation.for_samplers
+        return observe(self.specification, self.decode(value)).for_samplers
 
     def _is_own(self, value: np.ndarray) -> bool:
         try:

@@ -35,4 +35,4 @@ def path_loglikelihood(process: Process, data: EventData) -> TensorVariable:
     array([-6.611918, -3.      ])
     """
     specification, values = specify(completed(process, data, "path"), data)
-    return specification.at(observe(specification, data).loglikelihood, values)
+    return specification.at(observe(specification, data).for_samplers, values)

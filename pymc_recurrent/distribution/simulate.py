@@ -25,8 +25,8 @@ def simulate(process: Process, data: EventData, random_seed: Any = None) -> Even
         Any model variables in it are drawn once from their priors, as are defaults.
     data : EventData
         Its events are ignored, except that a record which ends in an absorbing state is simulated
-        to its ``follow_up``. Without one, that end is inferred from the censored records, or the
-        call is refused if they do not show it.
+        to its ``follow_up``. Without one, that end is drawn from the most alike subjects who were
+        still followed.
     random_seed : int or numpy.random.Generator, optional
 
     Returns

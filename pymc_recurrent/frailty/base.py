@@ -16,6 +16,7 @@ from pymc_recurrent.frailty.numerical import Evidence, Joint, check_density, com
 from pymc_recurrent.graph.blanks import BLANK_KINDS, parameters_of
 from pymc_recurrent.graph.expressions import Expression, Parameterised, describe
 from pymc_recurrent.graph.terms import ROW_KINDS, terms_in
+from pymc_recurrent.shortcuts import drop_inherited
 
 NOT_FRAIL = -1
 
@@ -47,6 +48,9 @@ class Frailty(Parameterised):
     """
 
     spread_name = "spread"
+
+    def __init_subclass__(cls) -> None:
+        drop_inherited(cls, Frailty, ["is_conjugate", "log_marginal", "draw_logs", "moment"])
 
     def __init__(
         self,

@@ -5,7 +5,7 @@ interaction of several, which R calls a term.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -22,10 +22,31 @@ from pymc_recurrent.graph.terms import Term
 QUOTED = re.compile(r"""(`.*?`|'.*?'|".*?")""")
 SCIENTIFIC = re.compile(QUOTED.pattern + r"|(?<![\w.])\d+(\.\d+)?[eE][-+]?\d+")
 """A number such as 1e-3, which the parser does not know."""
+MOST_PRODUCTS = 2000
 HOW_TO_WRITE = (
     "Put a name that has spaces or signs in backticks, as in `body mass`. Write powers with **, "
     "and arithmetic inside I(), as in I(age ** 2)."
 )
+
+
+class TooManyTerms(Exception):
+    """A formula multiplies out to more than `MOST_PRODUCTS`."""
+
+
+class _Scanner(Scanner):
+    """Ends a label only at the kind of quotation mark that began it."""
+
+    def char(self) -> None:
+        end = self.code.find(self.code[self.start], self.current)
+        if end < 0:
+            raise ScanError("a quotation mark is not closed")
+        self.current = end + 1
+        self.add_token("STRING", self.code[self.start + 1 : end])
+
+    def backquote(self) -> None:
+        if "`" not in self.code[self.current :]:
+            raise ScanError("a backtick is not closed")
+        super().backquote()
 
 
 @dataclass(frozen=True)
@@ -89,17 +110,19 @@ def spelled(tree: Any) -> str:
     return str(column_of(tree))
 
 
-def _distinct(products: list[Product]) -> list[Product]:
+def _distinct(products: Iterable[Product]) -> list[Product]:
     first: dict[Any, Product] = {}
     for product in products:
         first.setdefault(product.key, product)
+        if len(first) > MOST_PRODUCTS:
+            raise TooManyTerms
     return list(first.values())
 
 
 def _interactions(left: list[Product], right: list[Product]) -> list[Product]:
     if any(x.by or x == ZERO or _is_offset(x) for x in left + right):
         raise ParseError("a group effect, an offset or 0 can only be added to the rest")
-    return [Product(tuple(dict.fromkeys(a.parts + b.parts))) for a in left for b in right]
+    return _distinct(Product(tuple(dict.fromkeys(a.parts + b.parts))) for a in left for b in right)
 
 
 def _is_offset(product: Product) -> bool:
@@ -165,14 +188,14 @@ def _expanded(tree: Any) -> list[Product]:
 
 def _parsed(text: str, is_key: bool = False) -> list[Product]:
     try:
-        if text.count("`") % 2:
-            raise ParseError("a backtick is not closed")
         if "&" in QUOTED.sub("", text):
             raise ParseError("for two conditions at once, multiply them: I((a > 0) * (b > 0))")
         plain = SCIENTIFIC.sub(
             lambda x: x[1] or np.format_float_positional(float(x[0]), trim="-"), text
         )
-        parser = Parser(Scanner(plain.strip().removeprefix("~") or " ").scan(add_intercept=False))
+        # Our group effects are independent already, which lme4 writes with two bars.
+        plain = re.sub(QUOTED.pattern + r"|\|\|", lambda x: x[1] or "|", plain)
+        parser = Parser(_Scanner(plain.strip().removeprefix("~") or " ").scan(add_intercept=False))
         tree = parser.parse()
         # The parser stops quietly at whatever it cannot use.
         if not parser.at_end():
@@ -180,6 +203,11 @@ def _parsed(text: str, is_key: bool = False) -> list[Product]:
         if isinstance(tree, expr.Binary) and tree.operator.lexeme == "|" and not is_key:
             raise ParseError("put a group effect in brackets, as in treat + (1 | center)")
         return _expanded(tree)
+    except TooManyTerms:
+        raise ValueError(
+            f"The formula {text!r} has over {MOST_PRODUCTS:,} terms, which is the limit. Keep to "
+            "the interactions that the data can show, as in (a + b + c) ** 2."
+        ) from None
     except (ParseError, ScanError) as error:
         reason = str(error).rstrip(".")
         raise ValueError(f"The formula {text!r} cannot be read: {reason}. {HOW_TO_WRITE}") from None

@@ -36,9 +36,14 @@ class InnerGraph:
         """It as a function that costs nothing to compile."""
         return np.errstate(all="ignore")(self.function(UNCOMPILED))
 
+    @cached_property
+    def compiled(self) -> Any:
+        """It as a function that numba runs."""
+        return self.function("NUMBA")
+
     def on_numba(self) -> tuple[Any, str | None]:
         """Give it as a jitted function, with its cache key."""
-        fgraph = self.function("NUMBA").maker.fgraph
+        fgraph = self.compiled.maker.fgraph
         return numba_funcify_and_cache_key(fgraph, squeeze_output=True)
 
     def on_jax(self) -> Callable:
@@ -48,12 +53,12 @@ class InnerGraph:
         return jax_funcify(self.function("JAX").maker.fgraph)
 
 
-def independent_parts(variable: TensorVariable, output: TensorVariable) -> list[TensorVariable]:
+def independent_parts(variable: TensorVariable, *outputs: TensorVariable) -> list[TensorVariable]:
     """Find the largest parts of a graph that do not use a variable, except small constants."""
 
     def is_data(x: Variable) -> bool:
         return x.owner is None and not (isinstance(x, Constant) and np.size(x.data) <= 100)
 
-    outside = dependents([output], is_data) - dependents([output], lambda x: x is variable)
+    outside = dependents(outputs, is_data) - dependents(outputs, lambda x: x is variable)
     outside = {x for x in outside if isinstance(x, TensorVariable)}
-    return [x for x in ancestors([output], blockers=outside) if x in outside]
+    return [x for x in ancestors(outputs, blockers=outside) if x in outside]

@@ -19,8 +19,13 @@ from pymc_recurrent.graph.blanks import parameters_of
 from pymc_recurrent.graph.expressions import Parameterised, describe, is_finite
 from pymc_recurrent.kernels.quadrature_rules import gauss_legendre
 from pymc_recurrent.ops.spell_sums import FusedFormula
+from pymc_recurrent.shortcuts import drop_inherited
 
 NARROW_NODES, NARROW_WEIGHTS = gauss_legendre(5)
+SHORTCUTS = ("wait", "stretched", "grouped", "summed_log_density", "uses_kernel")
+"""A subclass inherits none of these."""
+FOLLOW_LOG_HAZARD = ("integral", "ageless", "stepwise", "regular_at_zero")
+"""Nor any of these, if it has a log hazard of its own."""
 
 
 @dataclass(frozen=True)
@@ -141,7 +146,8 @@ class Hazard(Parameterised):
     """The base of all hazard families.
 
     A family must define `log_hazard` and `integral`, as expressions of ``self["parameter"]``.
-    The other methods are optional, and add speed or precision.
+    The other methods are optional, and add speed or precision. A subclass inherits none of
+    those. If it has its own `log_hazard` and no `integral`, it is integrated by quadrature.
 
     In the built-in families, a parameter that is left out gets a default prior.
 
@@ -157,10 +163,12 @@ class Hazard(Parameterised):
     """Parameters that must not be below 0."""
     ageless: bool = False
     """The hazard is the same at all ages."""
+    stepwise: bool = False
+    """The hazard is the same at all ages between its `breaks`."""
     regular_at_zero: bool = False
     """The hazard at age 0 is finite, and positive for ordinary parameters."""
-    closed_form: bool = True
-    """`integral` is defined. Otherwise the hazard is integrated by quadrature."""
+    has_integral: bool = True
+    """A hazard whose class defines `integral` may still have none."""
     breaks: tuple[float, ...] = ()
     """The ages at which the hazard may jump."""
     uses_kernel: ClassVar[bool] = False
@@ -169,12 +177,23 @@ class Hazard(Parameterised):
     """`grouped` also takes spells that start after age 0."""
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         if not cls.__module__.startswith(f"{__package__}."):
             for name in vars(cls).keys() & {"log_hazard", "integral", "wait"}:
                 setattr(cls, name, _in_real_numbers(vars(cls)[name]))
+        drop_inherited(cls, Hazard, SHORTCUTS)
+        drop_inherited(cls, Hazard, FOLLOW_LOG_HAZARD, ["log_hazard"])
 
     def __init__(self, **parameters: TensorVariable) -> None:
         self.parameters = parameters
+
+    @property
+    def closed_form(self) -> bool:
+        """`integral` is defined. Otherwise the hazard is integrated by quadrature.
+
+        :meta private:
+        """
+        return self.has_integral and type(self).integral is not Hazard.integral
 
     def _read(self, ndim: int = 0, **arguments: Any) -> list[TensorVariable]:
         """Check the user's arguments, and remember them for the repr. None gives a blank."""
@@ -248,7 +267,7 @@ class Stretched(Hazard):
     def __init__(self, base: Hazard, log_ratio: TensorVariable) -> None:
         super().__init__(log_ratio=log_ratio)
         self.base = base
-        self.regular_at_zero, self.closed_form = base.regular_at_zero, base.closed_form
+        self.regular_at_zero, self.has_integral = base.regular_at_zero, base.closed_form
         self.breaks = base.breaks
 
     def log_hazard(self, age: TensorVariable) -> TensorVariable:

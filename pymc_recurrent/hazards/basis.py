@@ -1,5 +1,6 @@
 """Hazards that are a weighted sum of fixed piecewise polynomials."""
 
+import copy
 from collections.abc import Sequence
 
 import numpy as np
@@ -56,6 +57,13 @@ class BasisHazard(Hazard):
 
         :meta private:
         """
+        # A copy keeps whatever a subclass has added.
+        hazard = copy.copy(self)
+        hazard._place(weights, ages)
+        added = {name: x for name, x in self.parameters.items() if name != "weights"}
+        return hazard._with(**added)
+
+    def _place(self, weights: TensorVariable, ages: np.ndarray) -> None:
         raise NotImplementedError
 
     def _height(self, offset: TensorVariable) -> TensorVariable:

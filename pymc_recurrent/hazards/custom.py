@@ -51,8 +51,8 @@ class Custom(Hazard):
         given = {name: f(AGE.variable()) for name, f in functions.items() if f is not None}
         super().__init__(**dict(zip(given, self._read(**given), strict=True)))
         self._spelling = self._spelling.replace(str(AGE), "age")
-        self.closed_form = cumulative_hazard is not None
-        if self.closed_form and TIME not in terms_in(self.expressions()):
+        self.has_integral = cumulative_hazard is not None
+        if self.has_integral and TIME not in terms_in(self.expressions()):
             self._check()
 
     def _check(self) -> None:
@@ -63,7 +63,7 @@ class Custom(Hazard):
             )
         # A formula that matches for only some values may be right for this model. We cannot tell,
         # so it is accepted, but the hazard is integrated by quadrature.
-        self.closed_form = always_agree(self["log_hazard"], self["cumulative_hazard"])
+        self.has_integral = always_agree(self["log_hazard"], self["cumulative_hazard"])
         self._origin = age_to_subtract(self["cumulative_hazard"])
 
     def _at(self, name: str, age: Any) -> TensorVariable:

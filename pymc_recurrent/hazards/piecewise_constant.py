@@ -24,6 +24,8 @@ class PiecewiseConstant(BasisHazard):
     PiecewiseConstant(rates=[0.1 0.3])
     """
 
+    stepwise = True
+
     def __init__(self, rates: Expression | None = None, breaks: Ages | None = None) -> None:
         if breaks is None and rates is not None:
             raise TypeError("PiecewiseConstant needs the breaks that go with these rates.")
@@ -33,5 +35,5 @@ class PiecewiseConstant(BasisHazard):
             raise ValueError("The first piece starts at age 0, so leave 0 out of the breaks.")
         super().__init__(self._read(ndim=1, rates=rates)[0], ages, np.eye(len(ages) + 1)[None])
 
-    def placed(self, weights: TensorVariable, ages: np.ndarray) -> "PiecewiseConstant":
-        return PiecewiseConstant(weights, ages)
+    def _place(self, weights: TensorVariable, ages: np.ndarray) -> None:
+        PiecewiseConstant.__init__(self, weights, ages)

@@ -59,8 +59,8 @@ class Spline(BasisHazard):
         first = int(ages[0] == 0)
         super().__init__(self._read(ndim=1, weights=weights)[0], ages[first:], basis[:, first:])
 
-    def placed(self, weights: TensorVariable, ages: np.ndarray) -> "Spline":
-        return Spline(weights, ages, self.degree)
+    def _place(self, weights: TensorVariable, ages: np.ndarray) -> None:
+        Spline.__init__(self, weights, ages, self.degree)
 
 
 def flat_weights(knots: Ages, degree: int = 3) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
+from pymc_recurrent import shortcuts
 from pymc_recurrent.frailty import Frailty
 from pymc_recurrent.frailty.numerical import Evidence
 from pymc_recurrent.graph.expressions import double_precision
@@ -52,5 +53,6 @@ def log_marginal(
     evidence = Evidence(list(map(lift, frailty.powers)), counts, integrals)
     spread = lift(frailty["spread"])
     valid = (spread >= 0) & (spread < np.inf)
-    value = pt.switch(valid, frailty.log_marginal(pt.switch(valid, spread, 1.0), evidence), -np.inf)
+    integrate = (type(frailty) if shortcuts.allowed() else Frailty).log_marginal
+    value = pt.switch(valid, integrate(frailty, pt.switch(valid, spread, 1.0), evidence), -np.inf)
     return BySubject(value, value.sum())

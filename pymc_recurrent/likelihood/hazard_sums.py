@@ -8,6 +8,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
+from pymc_recurrent import shortcuts
 from pymc_recurrent.frailty import NOT_FRAIL
 from pymc_recurrent.graph.expressions import is_finite, log_of
 from pymc_recurrent.graph.identities import finite_or_impossible, held, with_total
@@ -60,7 +61,7 @@ class HazardSums:
         zeros, frailty = pt.zeros(self._n, "float64"), specification.frailty
         self.log_at_events = self.integral = BySubject(zeros, pt.zeros((), "float64"))
         self.frail_integrals: list[Any] = [zeros] * (len(frailty.powers) if frailty else 0)
-        if is_plain_hawkes(replay):
+        if shortcuts.allowed() and is_plain_hawkes(replay):
             logs, integral = hawkes_sums(replay)
             sums = GroupSums(np.arange(self._n), integral, logs)
             self._add(sums, sums, specification.power[0])

@@ -7,6 +7,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
+from pymc_recurrent import shortcuts
 from pymc_recurrent.clocks import StateGraph
 from pymc_recurrent.data import EventData
 from pymc_recurrent.data.rows import changes, ranks
@@ -16,6 +17,7 @@ from pymc_recurrent.kernels.lanes import LANES
 from pymc_recurrent.kernels.tiles import Inputs, Layout
 from pymc_recurrent.likelihood.groups import add_up
 from pymc_recurrent.likelihood.pieces import Pieces
+from pymc_recurrent.likelihood.short_steps import Halves, ShortSteps
 from pymc_recurrent.likelihood.unseen import (
     ONCE,
     TWICE,
@@ -25,7 +27,10 @@ from pymc_recurrent.likelihood.unseen import (
     visit_weights,
 )
 from pymc_recurrent.ops.forward import Forward, forward_algorithm
+from pymc_recurrent.ops.on_host import on_host
+from pymc_recurrent.ops.short_steps import settled_factors
 from pymc_recurrent.ops.simd_exp import exp
+from pymc_recurrent.processes.kinds import is_stepwise
 from pymc_recurrent.replay.readings import Readings
 from pymc_recurrent.replay.replay import Replay
 from pymc_recurrent.replay.steps import steps_of
@@ -38,16 +43,6 @@ With a frailty, fetching a chain is little of the work, and it pays to match cha
 """
 FEW_VISITS = 16
 """With more, a record can pin its frailty down far from where the first nodes are."""
-
-
-def _fourth_order(halves: TensorVariable) -> TensorVariable:
-    """Move exposure between the halves of each step, so that the error falls as its length ** 4.
-
-    It is the commutator-free Magnus method, with the first moment taken from the two halves.
-    """
-    left, right = halves[::2], halves[1::2]
-    shift = pt.clip((right - left) / 6, -right, left)
-    return pt.stack([left - shift, right + shift], 1).ravel()
 
 
 def _tiles(block: int, chosen: Any, is_series: Any, *keys: np.ndarray) -> tuple[Any, Any, Any]:
@@ -73,11 +68,19 @@ class _Chains:
         self._powers = len(specification.frailty.powers) + 1 if specification.frailty else 1
         self._power = specification.power[structure.event[self._timer]] % self._powers
         self.possible, reach = readings.possible(), structure.reachable()
-        moves = len({*zip(self._source, self._target, strict=True)})
-        steps = self.steps = steps_of(windows, visits, moves)
+        steps = self.steps = steps_of(windows, visits)
         self._pieces = Pieces(windows, steps.row, steps.start, steps.stop)
         before = np.where(visits.first[:, None], self.possible, np.roll(self.possible, 1, 0))
         self._on_path = ((before @ reach) & (self.possible @ reach.T))[steps.visit]
+        self._needed = [
+            self._on_path[:, self._source[self._timer == timer]].any(1)
+            for timer in range(len(structure.clocks))
+        ]
+        self.short_steps = None
+        # With a single move, the order of events inside a step cannot matter.
+        moves = len({*zip(self._source, self._target, strict=True)})
+        if moves > 1 and not all(map(is_stepwise, structure.clocks)):
+            self.short_steps = ShortSteps(windows, visits, steps, self._needed)
         begins = visits.first | (before.sum(1) == 1)
         self.is_known = (self.possible.sum(1) == 1) | (readings.entered >= 0)
         first_step = np.flatnonzero(changes(steps.visit))[begins]
@@ -96,20 +99,20 @@ class _Chains:
         def laid_out(is_series: np.ndarray) -> Layout:
             return Layout(*moving, *chains, *_tiles(block, chosen, is_series, *keys))
 
-        is_series = self._is_shared & (np.diff(offsets) == 1)
+        has_series = self._is_shared and not self.short_steps and shortcuts.allowed()
+        is_series = has_series & (np.diff(offsets) == 1)
         self._layout = self._layout_with_ends = laid_out(is_series)
         # A power series gives no last vector, which is needed where the last state is not known.
         if (is_series & ~self.is_known[begins]).any():
             self._layout_with_ends = laid_out(is_series & self.is_known[begins])
 
     @cached_property
-    def _exposure(self) -> TensorVariable:
-        """By move and step."""
-        by_timer = []
-        for timer, clock in enumerate(self._windows.structure.clocks):
-            needed = self._on_path[:, self._source[self._timer == timer]].any(1)
-            own = self._pieces.exposures(clock, timer, needed)
-            by_timer.append(_fourth_order(own) if self.steps.halved else own)
+    def _exposures(self) -> list[TensorVariable]:
+        """For each timer, by step."""
+        clocks = self._windows.structure.clocks
+        return [self._pieces.exposures(x, k, self._needed[k]) for k, x in enumerate(clocks)]
+
+    def _by_move(self, by_timer: list[TensorVariable]) -> TensorVariable:
         return pt.stack([by_timer[timer] for timer in self._timer])
 
     @cached_property
@@ -137,16 +140,31 @@ class _Chains:
         return result
 
     def run(
-        self, nodes: FrailtyNodes | None, with_slopes: bool = True, with_ends: bool = False
+        self,
+        nodes: FrailtyNodes | None,
+        halves: Halves | None,
+        with_slopes: bool = True,
+        with_ends: bool = False,
     ) -> Forward:
-        """Run them at some nodes of the frailty, or else at a frailty of 1."""
+        """Run them at some nodes of the frailty, or else at 1, and in any short steps."""
         ones = np.ones((nodes.size if nodes else 1, len(self._data.subjects)))
         frailty = pt.stack([*map(exp, nodes.log_powers), ones] if nodes else [ones] * self._powers)
-        inputs = Inputs(
-            self._exposure, self.weight, frailty, nodes.log_weight if nodes else 0 * ones
-        )
+        exposure = self._by_move(halves.exposures() if halves else self._exposures)
+        inputs = Inputs(exposure, self.weight, frailty, nodes.log_weight if nodes else 0 * ones)
         layout = self._layout_with_ends if with_ends else self._layout
-        return forward_algorithm(inputs, layout, len(ones), with_slopes)
+        return forward_algorithm(inputs, layout, len(ones), with_slopes, halves and halves.piece)
+
+    def settled_halves(self, nodes: FrailtyNodes | None) -> Halves:
+        """Find enough short steps."""
+        short = self.short_steps
+        assert short is not None
+
+        def score(factor: TensorVariable) -> list[TensorVariable]:
+            halves = short.halves(factor, self._exposures)
+            values = self.run(nodes, halves, with_slopes=False).values
+            return [values, halves.resolved]
+
+        return short.halves(settled_factors(short.by_subject, score), self._exposures)
 
     def frailty_nodes(self) -> FrailtyNodes:
         """Start from the fewest moves that fit the visits, and the exposure in the states seen."""
@@ -154,15 +172,18 @@ class _Chains:
         moved = ~(self.possible & self._before).any(1)
         events = np.bincount(visits.subject, 1 * moved + (self._readings.entered >= 0))
         stay = (self._before / self._before.sum(1, keepdims=True))[self.steps.visit]
-        exposure = (self._exposure * (stay[:, self._source] * (self._power == 0)).T).sum(0)
+        is_frail = (stay[:, self._source] * (self._power == 0)).T
+        exposure = (self._by_move(self._exposures) * is_frail).sum(0)
         guide = events * self._is_shared, add_up(exposure, visits.subject[self.steps.visit], n)
         is_long = np.bincount(visits.subject).max() > FEW_VISITS
-        is_guided = self._is_shared and (self.is_known | visits.last).all()
+        is_guided = self._is_shared and (self.is_known | visits.last).all() and shortcuts.allowed()
+        # The fewest short steps are enough to place the nodes.
+        halves = self.short_steps and self.short_steps.halves(pt.ones(n, "int64"), self._exposures)
         return frailty_nodes(
             self._windows.specification,
             self._data,
             guide,
-            lambda nodes: self.run(nodes, with_slopes=False).slopes.log_node,
+            lambda nodes: self.run(nodes, halves, with_slopes=False).slopes.log_node,
             TWICE if is_long else () if is_guided else ONCE,
         )
 
@@ -173,7 +194,12 @@ def by_forward_algorithm(windows: Replay, data: EventData, readings: Readings) -
     specification, visits = windows.specification, readings.visits
     chains = _Chains(windows, data, readings)
     nodes = chains.frailty_nodes() if specification.frailty else None
-    result = chains.run(nodes)
+    halves = chains.settled_halves(nodes) if chains.short_steps else None
+    result = chains.run(nodes, halves)
+    values = result.values
+    if halves:
+        # JAX needs arrays whose lengths do not depend on the parameters.
+        values = on_host(values, len(data.subjects))
 
     entered = readings.entered[:, None]
     possible = np.where(
@@ -185,10 +211,8 @@ def by_forward_algorithm(windows: Replay, data: EventData, readings: Readings) -
     frailty, weights = None, at_visits[np.flatnonzero(visits.last)[owner], state]
     if nodes:
         is_known = chains.is_known[visits.last][owner]
-        last = chains.run(nodes, with_ends=True)
+        last = chains.run(nodes, halves, with_ends=True)
         in_state = pt.switch(is_known, 1.0, last.ends[:, state, owner])
         frailty = nodes.log_powers[0].T[owner], (last.slopes.log_node[:, owner] * in_state).T
     paths = as_windows(specification.structure, data.take(owner), state)
-    return Inference(
-        finite_or_impossible(result.values), paths, owner, state, weights, frailty, at_visits
-    )
+    return Inference(finite_or_impossible(values), paths, owner, state, weights, frailty, at_visits)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pymc_recurrent import hazards
+from pymc_recurrent import hazards, shortcuts
 from pymc_recurrent.clocks import Clock
 from pymc_recurrent.graph.alike import MANY, is_same, parts_of, stacked
 from pymc_recurrent.graph.expressions import substitute
@@ -44,7 +44,7 @@ def _merged(clocks: list[Clock], spells: list[Spells]) -> tuple[Clock, Spells]:
 def merged_clocks(replay: Replay, shared: np.ndarray) -> Iterator[tuple[Clock, Spells]]:
     """List the clocks with their spells. Those that fire to end a `shared` row stay apart."""
     clocks, power = replay.structure.clocks, replay.specification.power
-    if len(clocks) < MANY:
+    if len(clocks) < MANY or not shortcuts.allowed():
         yield from zip(clocks, replay.spells, strict=True)
         return
     kinds: dict[Hashable, list[int]] = defaultdict(list)

@@ -1,5 +1,7 @@
 """Hazards over pieces of time in which it is not known what happened."""
 
+from typing import Any
+
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
@@ -9,6 +11,7 @@ from pymc_recurrent.data.problems import Problems
 from pymc_recurrent.graph.terms import scalar_terms
 from pymc_recurrent.likelihood.groups import add_up
 from pymc_recurrent.likelihood.routes import ClockSums
+from pymc_recurrent.ops.simd_exp import exp
 from pymc_recurrent.replay.replay import Replay
 from pymc_recurrent.replay.spells import Spells
 from pymc_recurrent.replay.steps import zero_of
@@ -56,3 +59,9 @@ class Pieces:
         """Give the hazard at the end of the pieces at some positions."""
         sums = self._sums(clock, timer, chosen)
         return pt.exp(sums.log_hazards(sums.spells))
+
+    def hazards_within(
+        self, clock: Clock, timer: int, chosen: np.ndarray, which: Any, age: Any, time: Any
+    ) -> TensorVariable:
+        """Give the hazard at some ages and times, each within the piece `chosen[which]`."""
+        return exp(self._sums(clock, timer, chosen).log_hazards_within(which, age, time))

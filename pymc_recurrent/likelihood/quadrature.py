@@ -13,6 +13,7 @@ import pytensor.tensor as pt
 from pytensor.graph import ancestors
 from pytensor.tensor import TensorVariable
 
+from pymc_recurrent import shortcuts
 from pymc_recurrent.clocks.clock import Clock
 from pymc_recurrent.data import DataError
 from pymc_recurrent.data.problems import show
@@ -262,7 +263,7 @@ def integrate(clock: Clock, groups: SpellGroups, memory: LiftedMemory) -> Tensor
     # Fixed nodes are much faster, so only the panels that fail on them are cut up.
     values = (heights * WEIGHTS).sum(1)
     summand = integrand.by_spell(values)
-    if curves := shared_curves(clock, groups):
+    if shortcuts.allowed() and (curves := shared_curves(clock, groups)):
         passed, failed = _on_curves(curves, groups, memory)
         passed, failed = pt.switch(failed, 0.0, passed), failed[panels[:, 0].astype(np.int64)]
     else:

@@ -16,6 +16,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
+from pymc_recurrent import shortcuts
 from pymc_recurrent.clocks import Clock
 from pymc_recurrent.graph.expressions import is_zero
 from pymc_recurrent.graph.terms import TIME
@@ -63,7 +64,7 @@ class ClockSums:
                 continue
             groups = SpellGroups.by_subject(spells[chosen], self._clock["log_hr"], self._subjects)
             each = route(groups)
-            if self._clock.needs_quadrature:
+            if self._clock.needs_quadrature or not shortcuts.allowed():
                 yield each, each
             else:
                 groups = groups if frail else groups.pooled() or groups
@@ -71,10 +72,24 @@ class ClockSums:
 
     def integrals(self) -> TensorVariable:
         """Give the integral over each spell, or inf if it is invalid. None may have fired."""
-        each = np.arange(len(self.spells))
-        groups = SpellGroups(self.spells, each, 0 * each + 1, self._clock["log_hr"], self._subjects)
-        sums = (self._by_quadrature if self._clock.needs_quadrature else self._by_formulas)(groups)
+        route = self._by_quadrature if self._clock.needs_quadrature else self._by_formulas
+        sums = route(self._apart())
         return sums.integral - sums.log_hazard
+
+    def _apart(self) -> SpellGroups:
+        """Make each spell a group of its own."""
+        each = np.arange(len(self.spells))
+        return SpellGroups(self.spells, each, 0 * each + 1, self._clock["log_hr"], self._subjects)
+
+    def log_hazards_within(self, spell: Any, age: Any, time: Any) -> TensorVariable:
+        """Give the log hazard at points within some spells, or inf if it is invalid.
+
+        The clock must have no memory.
+        """
+        at = pt.dscalar()
+        log_hazard = self._hazard.log_hazard(at) + self._clock["log_hr"]
+        lift = self._apart().lifter({at: age, TIME: time}, spell)
+        return lift(pt.switch(self._valid, log_hazard, np.inf))
 
     def log_hazards(self, spells: Spells) -> TensorVariable:
         """Give the log hazard at the end of each spell."""
@@ -92,7 +107,7 @@ class ClockSums:
             yield self._by_quadrature if clock.needs_quadrature else self._by_formulas, left
             return
         # The shortcuts take each group to have one set of parameters, which a memory would vary.
-        if not clock.memory:
+        if not clock.memory and shortcuts.allowed():
             if _offers(hazard, "summed_log_density") and not frail and is_zero(clock["log_hr"]):
                 yield self._by_density, from_zero & spells.fired
                 left = ~(from_zero & spells.fired)

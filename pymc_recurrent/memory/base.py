@@ -21,6 +21,7 @@ from pymc_recurrent.graph.expressions import (
     double_precision,
 )
 from pymc_recurrent.graph.terms import ROW_KINDS, TIME, Term, terms_in
+from pymc_recurrent.shortcuts import drop_inherited
 
 MEMORY = Term("memory")
 """The memory's value."""
@@ -66,6 +67,13 @@ class Memory(Parameterised):
         "Pass prior_events=0 if it had no event. Otherwise give the memory a parameter at_entry.",
     )
     """The problem, its description and its remedy, where the data do not give the value."""
+
+    read_at_events: ClassVar[tuple[str, ...]] = ()
+    """Parameters whose covariates must not change, since they would be taken for an event's own."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        drop_inherited(cls, Memory, ["is_idle", "is_additive"], ["start", "update", "read"])
 
     def __init__(self, **parameters: Expression | None) -> None:
         self.parameters = parameters_of(type(self), parameters)

@@ -22,10 +22,9 @@ class Excitation(Hazard, Memory):
 
     Parameters
     ----------
-    jump : scalar expression, optional
-        Its current value applies to all earlier events.
-    decay : scalar expression, optional
-        It may differ between subjects, but must be constant within each.
+    jump, decay : scalar expression, optional
+        Their covariates must be constant within each subject. To scale the whole excitation by one
+        that changes, use the clock's ``log_hr``.
     by : str, optional
         The exciting event. By default, the clock's own.
     at_entry : scalar expression, optional
@@ -40,6 +39,7 @@ class Excitation(Hazard, Memory):
     non_negative = ("jump", "decay", "at_entry")
     regular_at_zero = True
     keeps_time = True
+    read_at_events = ("jump",)
     unknown_at_entry = (
         "excitation from before entry",
         "{entry}, and the excitation of {event} from before entry is not known",

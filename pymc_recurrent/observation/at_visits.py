@@ -20,6 +20,7 @@ from pymc_recurrent.observation.inferred import Inferred
 from pymc_recurrent.observation.schedules import Shown
 from pymc_recurrent.processes.kinds import is_markov
 from pymc_recurrent.replay.candidates import candidates, has_one_unseen_time
+from pymc_recurrent.replay.derived import refuse_outcomes
 from pymc_recurrent.replay.readings import Readings
 from pymc_recurrent.simulation.branches import evaluator
 from pymc_recurrent.simulation.follow_up import planned_ends
@@ -49,17 +50,21 @@ class AtVisits(Inferred):
                 "visits show nothing of it. Give its clock a target, or read its counts with "
                 "EventData.from_counts."
             )
+        ends = np.zeros(len(self.data.rows), bool)
+        ends[self.data.rows.last] = readings.entered[readings.visits.last] >= 0
+        refuse_outcomes(self.specification, self.data, ends)
         timed = np.append(readings.exact, False)[graph.target]
         if not (is_single := (graph.target >= 0).sum() == 1) or not is_markov(graph):
             self._refuse_unlisted_jumps()
         if is_markov(graph):
             return by_forward_algorithm(self.at_risk, self.data, readings)
-        if is_single or not has_one_unseen_time(graph, ~timed):
+        if is_single or readings.hides_entry or not has_one_unseen_time(graph, ~timed):
             raise DataError(
                 "There is no exact method for these clocks at visits: a hazard depends on when "
                 "earlier events happened, and a path can have two moves that are not timed. Use "
                 'constant hazards or time_scale="calendar", with no terms such as pr.count(). Or '
-                "keep to one unseen move in a path, as in illness-death with exact= for death."
+                "keep to one unseen move in a path, as in illness-death with exact= for death, "
+                "and a date for each."
             )
         readings.possible()
         first = readings.allowed[readings.visits.first]

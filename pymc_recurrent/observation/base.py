@@ -7,6 +7,7 @@ predictions reach the data only through this interface.
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from pytensor.tensor import TensorVariable
 
 from pymc_recurrent.data import EventData
 from pymc_recurrent.data.rows import changes
+from pymc_recurrent.ops.on_host import is_wrong_on_jax, on_host
 from pymc_recurrent.processes.specification import Specification
 from pymc_recurrent.replay.replay import Replay
 from pymc_recurrent.simulation.paths import Paths
@@ -50,6 +52,14 @@ class Observation(ABC):
     @abstractmethod
     def loglikelihood(self) -> TensorVariable:
         """Each subject's log-likelihood, as a graph of the specification's placeholders."""
+
+    @cached_property
+    def for_samplers(self) -> TensorVariable:
+        """The log-likelihood, in a form that is right on every back end."""
+        graph = self.loglikelihood
+        if is_wrong_on_jax([graph, *self.specification.expressions()]):
+            return on_host(graph, len(self.data.subjects))
+        return graph
 
     # What would be seen of simulated paths.
 

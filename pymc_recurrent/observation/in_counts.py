@@ -15,6 +15,7 @@ from pymc_recurrent.likelihood.unseen import Inference
 from pymc_recurrent.observation import path_v1
 from pymc_recurrent.observation.inferred import Inferred
 from pymc_recurrent.processes.kinds import closed_form
+from pymc_recurrent.replay.derived import refuse_time_as_offset
 from pymc_recurrent.simulation.paths import MOST_EVENTS, Paths
 from pymc_recurrent.simulation.timeline import Timeline
 
@@ -56,6 +57,7 @@ class InCounts(Inferred):
                 "with any hazard, and for pr.CountDependent. Either can have a frailty, which "
                 "allows for more spread."
             )
+        refuse_time_as_offset(self.specification, self.data)
         counts = replace(self._counts, count=self._by_event(self.data))
         if form == "poisson":
             total = poisson_loglikelihood(self.at_risk, counts)

@@ -11,6 +11,7 @@ from pytensor.tensor import TensorVariable
 
 from pymc_recurrent.graph.backends import jax_form, use_kernel
 from pymc_recurrent.kernels.forward import forward
+from pymc_recurrent.kernels.short_steps import forward_in_halves
 from pymc_recurrent.kernels.tiles import Inputs, Layout
 
 
@@ -26,6 +27,7 @@ class ForwardAlgorithm(Op):
     """Its inputs are those of `forward`. No chain has over `most` steps."""
 
     __props__ = ("most",)
+    kernel = staticmethod(forward)
 
     def __init__(self, most: int) -> None:
         self.most = most
@@ -36,10 +38,15 @@ class ForwardAlgorithm(Op):
         return Apply(self, list(inputs), [values, *(x.type() for x in inputs[:4]), ends])
 
     def infer_shape(self, *arguments: Any) -> list[Any]:
-        return [output.type.shape for output in arguments[-2].outputs]
+        node, shapes = arguments[-2:]
+        return [node.outputs[0].type.shape, *shapes[:4], node.outputs[-1].type.shape]
+
+    def piece_of(self, inputs: Sequence[Any]) -> Any:
+        """Give the step of the layout to which each exposure belongs."""
+        return slice(None)
 
     def perform(self, node: Apply, inputs: Sequence[Any], output_storage: Any) -> None:
-        results = forward(*(np.array(x, order="C") for x in inputs))
+        results = self.kernel(*(np.array(x, order="C") for x in inputs))
         for storage, result in zip(output_storage, results, strict=True):
             storage[0] = result
 
@@ -50,10 +57,11 @@ class ForwardAlgorithm(Op):
         given, *others = output_grads
         if not all(isinstance(x.type, DisconnectedType) for x in others):
             raise NotImplementedError("The likelihood of visits has no second derivatives.")
-        slopes, layout = Inputs(*outputs[1:5]), Layout(*(x.data for x in inputs[4:-1]))
+        slopes = Inputs(*outputs[1:5])
+        layout = Layout(*(x.data for x in inputs[4 : 4 + len(Layout._fields)]))
         by_step = given[np.repeat(layout.subject, np.diff(layout.offsets))]
         return [
-            slopes.exposure * by_step,
+            slopes.exposure * by_step[self.piece_of(inputs)],
             slopes.weight * by_step[:, None],
             slopes.frailty / inputs[2] * given,
             slopes.log_node * given,
@@ -61,22 +69,40 @@ class ForwardAlgorithm(Op):
         ]
 
 
-def forward_algorithm(inputs: Inputs, layout: Layout, nodes: int, with_slopes: bool) -> Forward:
-    """Run the chains of a layout, at that many nodes of each subject's frailty."""
+class ForwardInHalves(ForwardAlgorithm):
+    """Its inputs are those of `forward_in_halves`. Their lengths vary, so it has no JAX form."""
+
+    kernel = staticmethod(forward_in_halves)
+
+    def piece_of(self, inputs: Sequence[Any]) -> Any:
+        return inputs[-1]
+
+
+def forward_algorithm(
+    inputs: Inputs, layout: Layout, nodes: int, with_slopes: bool, piece: Any = None
+) -> Forward:
+    """Run the chains of a layout, at that many nodes of each subject's frailty.
+
+    With `piece`, the exposures are those of shorter steps, each within that step of the layout.
+    """
     (steps, size), n = layout.on_path.shape, int(layout.subject[-1]) + 1
     tensors = [pt.as_tensor_variable(x) for x in inputs]
-    powers = tensors[1].type.shape[0]
-    shapes = (len(layout.source), steps), (powers, steps, size), (powers, nodes, n), (nodes, n)
+    powers, exposures = tensors[1].type.shape[0], steps if piece is None else None
+    shapes = (len(layout.source), exposures), (powers, steps, size), (powers, nodes, n), (nodes, n)
+    arguments = list(map(pt.specify_shape, tensors, shapes))
     # One type for all positions, so that the kernel is compiled only once.
-    fixed = (pt.constant(x if x.dtype == bool else x.astype(np.int64)) for x in layout)
-    op = ForwardAlgorithm(int(np.diff(layout.offsets).max()))
-    values, *slopes, ends = op(
-        *map(pt.specify_shape, tensors, shapes), *fixed, pt.constant(np.array([with_slopes]))
-    )
+    arguments += [pt.constant(x if x.dtype == bool else x.astype(np.int64)) for x in layout]
+    arguments.append(pt.constant(np.array([with_slopes])))
+    most = int(np.diff(layout.offsets).max())
+    if piece is None:
+        values, *slopes, ends = ForwardAlgorithm(most)(*arguments)
+    else:
+        values, *slopes, ends = ForwardInHalves(most)(*arguments, piece)
     return Forward(values, Inputs(*slopes), ends)
 
 
 use_kernel(ForwardAlgorithm, forward)
+use_kernel(ForwardInHalves, forward_in_halves)
 
 
 @jax_form(ForwardAlgorithm)

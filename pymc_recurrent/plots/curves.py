@@ -28,7 +28,7 @@ from pymc_recurrent.plots.wording import (
 )
 from pymc_recurrent.posterior.curves import curve
 from pymc_recurrent.posterior.estimands import Estimands
-from pymc_recurrent.posterior.fit import Fit, FitOptions
+from pymc_recurrent.posterior.fit import Fit, FitOptions, takes_options
 from pymc_recurrent.posterior.hazards import hazard_curves
 
 POINTS, STEPS = 41, 400
@@ -235,6 +235,7 @@ def _plot_log_log(
     return canvas.finish(canvas.key(fit.label, observed=observed is not None))
 
 
+@takes_options
 def plot_mean_cumulative(
     idata: xr.DataTree,
     times: Any = None,
@@ -303,6 +304,7 @@ def plot_mean_cumulative(
     )
 
 
+@takes_options
 def plot_state_occupancy(
     idata: xr.DataTree,
     times: Any = None,
@@ -340,6 +342,7 @@ def plot_state_occupancy(
     )
 
 
+@takes_options
 def plot_hazard(
     idata: xr.DataTree,
     ages: Any = None,
@@ -351,10 +354,10 @@ def plot_hazard(
     figure_kwargs: dict[str, Any] | None = None,
     **options: Unpack[FitOptions],
 ) -> Any:
-    """Draw each clock's hazard on its own time scale, averaged over the subjects' first covariates.
+    """Draw each clock's hazard on its own time scale, averaged over the subjects.
 
-    It is the hazard at a frailty of 1, before any event, for a clock that started at time 0. An
-    `Excitation` shows the effect of one event.
+    It is the hazard at a frailty of 1, before any event. Covariates follow each subject's record
+    and then any planned measurements. An `Excitation` shows the effect of one event.
 
     Parameters
     ----------

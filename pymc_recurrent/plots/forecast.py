@@ -11,7 +11,7 @@ from pymc_recurrent.plots.canvas import Canvas, chosen_events, with_draws
 from pymc_recurrent.plots.wording import duration, event_title, with_unit
 from pymc_recurrent.posterior.effort import MOST_PATHS
 from pymc_recurrent.posterior.expectations import expectations
-from pymc_recurrent.posterior.fit import Fit, FitGivenPaths, FitOptions
+from pymc_recurrent.posterior.fit import Fit, FitGivenPaths, FitOptions, takes_options
 from pymc_recurrent.posterior.forecasts import futures
 from pymc_recurrent.posterior.outlook import Outlook
 from pymc_recurrent.posterior.prices import read_prices
@@ -108,6 +108,7 @@ def _totals_and_ranks(
     return panels
 
 
+@takes_options
 def plot_forecast(
     idata: xr.DataTree,
     horizon: Any = None,

@@ -7,7 +7,7 @@ import xarray as xr
 
 from pymc_recurrent.plots.canvas import Canvas, chosen_events, series_of, with_draws
 from pymc_recurrent.plots.wording import event_title, group_names, with_unit
-from pymc_recurrent.posterior.fit import Fit, FitOptions
+from pymc_recurrent.posterior.fit import Fit, FitOptions, takes_options
 from pymc_recurrent.posterior.replicates import Events, observed_events, replicated_events
 
 POINTS, MOST_BINS = 200, 10
@@ -52,6 +52,7 @@ class _Checks:
         return [by_count, gaps[:, :-1] / np.maximum(gaps[:, -1:], 1), times[:, :-1]]
 
 
+@takes_options
 def plot_ppc(
     idata: xr.DataTree,
     by: str | None = None,

@@ -11,7 +11,7 @@ from pymc_recurrent.observation.at_visits import AtVisits
 from pymc_recurrent.observation.schedules import Shown
 from pymc_recurrent.plots.canvas import Canvas, series_of, with_draws
 from pymc_recurrent.plots.wording import group_names, with_unit
-from pymc_recurrent.posterior.fit import Fit, FitOptions
+from pymc_recurrent.posterior.fit import Fit, FitOptions, takes_options
 from pymc_recurrent.posterior.replicates import replicated_paths
 
 POINTS = 150
@@ -33,6 +33,7 @@ def _shares(shown: Shown, final: np.ndarray, group: np.ndarray, times: np.ndarra
         return counts / counts.sum(1, keepdims=True)
 
 
+@takes_options
 def plot_prevalence(
     idata: xr.DataTree,
     by: str | None = None,

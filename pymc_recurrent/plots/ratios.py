@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from pymc_recurrent.plots.canvas import GREY, Canvas
-from pymc_recurrent.posterior.fit import Fit, FitOptions
+from pymc_recurrent.posterior.fit import Fit, FitOptions, takes_options
 from pymc_recurrent.posterior.ratios import ratio_table, refuse_empty
 
 MOST_ROWS = 60
@@ -54,6 +54,7 @@ def _numbers(ratio: float, lower: float, upper: float) -> str:
     return f"{ratio:.{digits}f} ({lower:.{digits}f} to {upper:.{digits}f})"
 
 
+@takes_options
 def plot_ratios(
     ratios: pd.DataFrame | xr.DataTree,
     *,

@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from pymc_recurrent.plots.canvas import GREY, Canvas, chosen_events, with_draws
 from pymc_recurrent.plots.wording import event_title, with_unit
-from pymc_recurrent.posterior.fit import FitGivenPaths, FitOptions
+from pymc_recurrent.posterior.fit import FitGivenPaths, FitOptions, takes_options
 from pymc_recurrent.posterior.residuals import expected_over_time, residuals_of
 
 POINTS, FEWEST_AT_RISK = 60, 5
@@ -23,6 +23,7 @@ def _cumulative_hazard(rescaled: np.ndarray, censored: np.ndarray, x: np.ndarray
     return np.stack([estimate, np.interp(x, np.append(0.0, rescaled[order]), variance)])
 
 
+@takes_options
 def plot_residuals(
     idata: xr.DataTree,
     *,

@@ -14,6 +14,7 @@ from pymc_recurrent.data.units import with_words
 from pymc_recurrent.nonparametric.censoring import observed_risk
 from pymc_recurrent.plots.canvas import GREY, MOST_SERIES, Canvas, chosen_events, with_draws
 from pymc_recurrent.plots.wording import event_title, with_unit
+from pymc_recurrent.posterior.fit import takes_options
 from pymc_recurrent.posterior.forecasts import futures
 from pymc_recurrent.posterior.holdout import Holdout
 from pymc_recurrent.simulation.follow_up import planned_ends
@@ -113,6 +114,7 @@ def _running_totals(holdout: Holdout, events: tuple[Any, ...], grid: np.ndarray)
     return totals.cumsum(0)
 
 
+@takes_options
 def plot_holdout(
     idata: xr.DataTree,
     data: EventData,

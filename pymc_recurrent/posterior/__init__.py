@@ -11,6 +11,7 @@ from pymc_recurrent.posterior.curves import (
 )
 from pymc_recurrent.posterior.forecasts import forecast, forecast_paths
 from pymc_recurrent.posterior.hidden import hidden_states
+from pymc_recurrent.posterior.migration import migrate
 from pymc_recurrent.posterior.ratios import hazard_ratios, time_ratios
 from pymc_recurrent.posterior.residuals import frailties, residuals
 from pymc_recurrent.posterior.scores import compare_scores, score
@@ -27,6 +28,7 @@ __all__ = [
     "hazard_ratios",
     "hidden_states",
     "mean_cumulative",
+    "migrate",
     "residuals",
     "score",
     "state_occupancy",

@@ -8,7 +8,7 @@ import xarray as xr
 
 from pymc_recurrent.data.times import as_since, as_times
 from pymc_recurrent.posterior.expectations import expectations
-from pymc_recurrent.posterior.fit import Fit, FitOptions
+from pymc_recurrent.posterior.fit import Fit, FitOptions, takes_options
 from pymc_recurrent.posterior.plans import planned
 from pymc_recurrent.posterior.prices import read_prices
 from pymc_recurrent.posterior.question import Question
@@ -57,6 +57,7 @@ def curve(
     return fit.labelled(result, coords | {"time": times}, name)
 
 
+@takes_options
 def mean_cumulative(
     idata: xr.DataTree,
     times: Any,
@@ -109,8 +110,9 @@ def mean_cumulative(
         effects from their hyperparameters, if those effects are independent and have one law.
     actions : dict or DataFrame, optional
         What will be done, which a model that reads actions needs. ``{"service": 90}`` is one every
-        90 from the subject's last, or from its start. A table has the columns of
-        `EventData.with_actions`, and without ids it is for every subject. ``{}`` is none.
+        90 from the subject's last or its start, and at once if that is overdue. A table has the
+        columns of `EventData.with_actions`, and without ids it is for every subject. ``{}`` is
+        none.
 
     Returns
     -------
@@ -120,7 +122,7 @@ def mean_cumulative(
     Raises
     ------
     MemoryError
-        If the result would take over 2 GiB. The message gives the ``draws=`` that fits.
+        If the result would take over 4 GiB. The message gives the ``draws=`` that fits.
 
     Examples
     --------
@@ -130,6 +132,7 @@ def mean_cumulative(
     return curve(Fit(idata, by, **options), "mean_cumulative", times, by, n_paths, since, state)
 
 
+@takes_options
 def cumulative_incidence(
     idata: xr.DataTree,
     times: Any,
@@ -155,6 +158,7 @@ def cumulative_incidence(
     return curve(fit, "cumulative_incidence", times, by, n_paths, since, state)
 
 
+@takes_options
 def event_rate(
     idata: xr.DataTree,
     times: Any,
@@ -178,6 +182,7 @@ def event_rate(
     return curve(Fit(idata, by, **options), "event_rate", times, by, n_paths, since, state)
 
 
+@takes_options
 def state_occupancy(
     idata: xr.DataTree,
     times: Any,
@@ -207,6 +212,7 @@ def state_occupancy(
     return curve(Fit(idata, by, **options), "state_occupancy", times, by, n_paths, since, state)
 
 
+@takes_options
 def time_in_state(
     idata: xr.DataTree,
     times: Any,
@@ -235,6 +241,7 @@ def time_in_state(
     return curve(Fit(idata, by, **options), "time_in_state", times, by, n_paths, since, state)
 
 
+@takes_options
 def cumulative_cost(
     idata: xr.DataTree,
     times: Any,

@@ -17,6 +17,7 @@ from pymc_recurrent.data.cells import positions
 from pymc_recurrent.data.problems import listing
 from pymc_recurrent.graph.expressions import UNCOMPILED, substitute
 from pymc_recurrent.posterior.fitted_constants import FittedConstants
+from pymc_recurrent.posterior.migration import migrate
 
 
 def read_by(outputs: Sequence[Any], known: Iterable[Any]) -> list[Any]:
@@ -79,6 +80,7 @@ class Draws:
             raise ValueError(
                 f"idata has no {group or 'posterior or prior'} group. Pass the whole DataTree."
             )
+        idata = migrate(idata, model)
         samples = idata[groups[0]].to_dataset()
         samples = samples.expand_dims([dim for dim in ("chain", "draw") if dim not in samples.dims])
         self.samples, self.group, self.model = _thinned(samples, draws), groups[0], model
@@ -168,6 +170,11 @@ class Draws:
         values = self._aligned(variable, self.samples[variable.name]).transpose(
             "chain", "draw", ...
         )
+        if values.ndim - 2 != variable.ndim:
+            raise ValueError(
+                f"The draws of {variable.name!r} have another shape than the model's variable. "
+                "Build the process as it was when it was sampled, on columns of the same types."
+            )
         array = values.to_numpy().astype(variable.dtype, copy=False)
         return array.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
 

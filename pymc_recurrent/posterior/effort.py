@@ -193,7 +193,8 @@ class Simulated:
             remedy = f", or n_paths={wanted} and wait longer" if wanted * n <= MOST_PATHS else ""
             warnings.warn(
                 f"With {self.n_paths} paths for each subject, simulation noise widens some "
-                f"intervals by over 10%. Pass a smaller draws={remedy}. Means over draws and "
-                "simulated futures have no such error: if you need only those, pass n_paths=1.",
+                f"intervals by over 10%. Pass a smaller draws={remedy}. If you need only a "
+                "forecast's simulated futures, or a mean over both draws and many subjects, "
+                "n_paths=1 is enough and is fastest. It is not enough for one subject's mean.",
                 skip_file_prefixes=PACKAGE,
             )

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from pymc_recurrent.data.rows import NO_EVENT, Rows, changes
+from pymc_recurrent.nonparametric.dependent_censoring import CLEAR_SCORE, Records
 from pymc_recurrent.posterior.expectations import expectations
 from pymc_recurrent.posterior.fit import Fit
 from pymc_recurrent.posterior.markov import follow_chain
 from pymc_recurrent.posterior.question import Question
 from pymc_recurrent.posterior.residuals import expected_over_time
 from pymc_recurrent.posterior.starts import start
-from pymc_recurrent.simulation.follow_up import CLEAR_SCORE, Records
+from pymc_recurrent.simulation.follow_up import traits_of
 
 FEWEST_STEPS, MOST_STEPS, CELLS = 40, 400, 20_000
 """Risk sets are averaged within steps of time: more of them where there are few subjects."""
@@ -54,8 +55,8 @@ class Estimands:
         )
         if not all(same_entry):
             return False
-        records = Records.of(self._replay, self._walk.ended)
-        records = records._replace(traits=np.column_stack([records.traits, anew.entry.state]))
+        traits = np.column_stack([traits_of(self._replay), anew.entry.state])
+        records = Records(rows.start[rows.first], rows.stop[rows.last], self._walk.ended, traits)
         for own in (records.only(self._group == k) for k in range(self._group.max() + 1)):
             alike = (own.traits == own.traits[0]).all() or np.ptp(own.last) == 0
             # If paths can end, only a clear dependence of censoring on the traits counts.

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pymc_recurrent import shortcuts
 from pymc_recurrent.posterior.closed_forms import ClosedForm, form_for
 from pymc_recurrent.posterior.effort import MOST_PATHS, Draws, Simulated
 from pymc_recurrent.posterior.fit import Fit
@@ -30,7 +31,7 @@ def expectations(fit: Fit, question: Question, n_paths: int | None, task: str) -
         answers = question.read(prediction)
         if branches is not None:
             answers = [branches.mean(values, answer, group) for answer in answers]
-        results = results or [np.empty((fit.size, *x.shape), question.dtype) for x in answers]
+        results = results or [np.empty((fit.size, *x.shape)) for x in answers]
         for result, answer in zip(results, answers, strict=True):
             result[draw] = answer
         exploded += not all(np.isfinite(answer).all() for answer in answers)
@@ -70,7 +71,7 @@ def _predictor(
 def _has_closed_form(question: Question) -> bool:
     timeline = question.timeline
     # A closed form holds a row in memory for each subject and time.
-    if len(question.group) * len(question.grid) > MOST_PATHS:
+    if len(question.group) * len(question.grid) > MOST_PATHS or not shortcuts.allowed():
         return False
     form = form_for(question)
     if question.each_frailty or not timeline.specification.frailty:

@@ -4,8 +4,9 @@ import copy
 import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property
-from typing import Any, Self, TypedDict
+from functools import cached_property, wraps
+from inspect import signature
+from typing import Any, Self, TypedDict, cast
 
 import numpy as np
 import pymc as pm
@@ -13,7 +14,7 @@ import xarray as xr
 
 from pymc_recurrent.data import EventData
 from pymc_recurrent.data.actions import Actions
-from pymc_recurrent.data.problems import listing
+from pymc_recurrent.data.problems import listing, suggestion
 from pymc_recurrent.distribution.recurrent_path import PathRV, law_of
 from pymc_recurrent.observation import Observation, observe
 from pymc_recurrent.posterior.draws import Draws, relabelled
@@ -23,7 +24,7 @@ from pymc_recurrent.posterior.plans import Plan, with_names_of
 from pymc_recurrent.posterior.scenarios import history, refuse_history_in_a_table, subjects_of
 from pymc_recurrent.replay.derived import refuse_missing_targets
 
-LARGEST_RESULT = 2 * 2**30
+LARGEST_RESULT = 4 * 2**30
 """Bytes."""
 
 
@@ -39,6 +40,23 @@ class FitOptions(TypedDict, total=False):
     group: str | None
     new_levels: str
     actions: Any
+
+
+def takes_options[F: Callable](function: F) -> F:
+    """Refuse an unknown keyword in the name of the function that the user called."""
+    own = signature(function).parameters.values()
+    known = [*(x.name for x in own if x.kind is not x.VAR_KEYWORD), *FitOptions.__annotations__]
+
+    @wraps(function)
+    def checked(*arguments: Any, **options: Any) -> Any:
+        for name in sorted(options.keys() - known):
+            raise TypeError(
+                f"{function.__name__}() got an unexpected keyword argument {name!r}. "
+                + suggestion(name, known)
+            )
+        return function(*arguments, **options)
+
+    return cast(F, checked)
 
 
 def _find_path(model: Any, var_name: str | None) -> Any:
@@ -213,11 +231,6 @@ class Fit:
                 f"The result would take {8 * numbers * self.size / 2**30:,.1f} GiB, and the limit "
                 f"is {LARGEST_RESULT // 2**30}. {remedy} for fewer subjects or times."
             )
-
-    def precision(self, numbers: int) -> Any:
-        """Choose the type of a result with `numbers` for each draw, after `check_size`."""
-        self.check_size(-(-numbers // 2))
-        return np.float32 if 8 * numbers * self.size > LARGEST_RESULT // 4 else np.float64
 
     def labelled(
         self, array: np.ndarray, coords: dict[str, Any], name: str | None = None

@@ -14,12 +14,13 @@ from pymc_recurrent.data.units import same_unit
 from pymc_recurrent.graph.blanks import NO_UNIT, is_data_constant
 from pymc_recurrent.graph.expressions import substitute
 from pymc_recurrent.hazards.basis import BasisHazard
+from pymc_recurrent.posterior.migration import with_sizes
 from pymc_recurrent.processes.specification import Specification
 
 
 def _check_definition(fitted: Sequence[str], own: Sequence[str]) -> None:
     """Refuse draws of variables that had the same names, but another meaning."""
-    if fitted[0] != own[0]:
+    if with_sizes(fitted[0]) != own[0]:
         raise ValueError(
             f"The draws are of the clock {fitted[0]!r}, but the model has {own[0]!r}. Build the "
             "process as it was when it was sampled."

@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from pymc_recurrent.posterior.expectations import expectations
-from pymc_recurrent.posterior.fit import Fit, FitGivenPaths, FitOptions
+from pymc_recurrent.posterior.fit import Fit, FitGivenPaths, FitOptions, takes_options
 from pymc_recurrent.posterior.outlook import Outlook
 from pymc_recurrent.posterior.prices import read_prices
 from pymc_recurrent.posterior.question import Prediction, Question
@@ -72,6 +72,7 @@ def futures(
         yield draw, out
 
 
+@takes_options
 def forecast(
     idata: xr.DataTree,
     horizon: Any = None,
@@ -125,8 +126,6 @@ def forecast(
         ``time_to_next``
             The wait for each ``event`` in that future, or inf if it is past the longest horizon.
 
-        A result of over 512 MiB is held in single precision.
-
     Examples
     --------
     >>> ahead = pr.forecast(idata, horizon=90, model=model)
@@ -143,19 +142,19 @@ def forecast(
     )
     n, kinds = len(subjects), len(structure.events)
     columns = sum(len(labels[dim]) for _, dim in (expected | simulated).values())
-    dtype = fit.precision(n * (len(horizon) * columns + kinds))
+    fit.check_size(n * (len(horizon) * columns + kinds))
 
     fields = [field for field, _ in expected.values()]
-    question = Question(timeline, fields, horizon, np.arange(n), True, prices, dtype)
+    question = Question(timeline, fields, horizon, np.arange(n), True, prices)
     results = expectations(fit, question, n_paths, "forecast")
     question = replace(question, fields=[field for field, _ in simulated.values()])
     drawn = [np.empty_like(results[fields.index(field)]) for field in question.fields]
-    wait = np.full((fit.size, n, kinds), np.inf, dtype)
+    wait = np.full((fit.size, n, kinds), np.inf)
     for draw, out in futures(fit, timeline, question.grid, True, prices):
         own = question.read(Prediction.of(out.tally, 1, structure.absorbing))
         for result, answer in zip(drawn, own, strict=True):
             result[draw] = answer
-        times = (out.time - outlook.start[out.path]).astype(dtype)
+        times = out.time - outlook.start[out.path]
         np.minimum.at(wait[draw].reshape(-1), out.path * np.int64(kinds) + out.event, times)
 
     variables = {}
@@ -166,6 +165,7 @@ def forecast(
     return xr.Dataset(variables, {"last_seen": ("subject", outlook.last_seen)})
 
 
+@takes_options
 def forecast_paths(
     idata: xr.DataTree,
     horizon: Any = None,

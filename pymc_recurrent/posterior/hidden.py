@@ -6,9 +6,10 @@ import numpy as np
 import xarray as xr
 
 from pymc_recurrent.data.sightings import Visits
-from pymc_recurrent.posterior.fit import FitGivenPaths, FitOptions
+from pymc_recurrent.posterior.fit import FitGivenPaths, FitOptions, takes_options
 
 
+@takes_options
 def hidden_states(
     idata: xr.DataTree, at: str = "end", **options: Unpack[FitOptions]
 ) -> xr.DataArray:

@@ -7,43 +7,18 @@ import numpy as np
 
 from pymc_recurrent.data import DataError, EventData
 from pymc_recurrent.data.cells import positions
-from pymc_recurrent.data.cutting import FOLLOWED, known_at, snapped
+from pymc_recurrent.data.cutting import known_at, snapped
 from pymc_recurrent.data.names import find
 from pymc_recurrent.data.problems import Problems
-from pymc_recurrent.data.rows import NO_EVENT, timeline_key
+from pymc_recurrent.data.rows import NO_EVENT
 from pymc_recurrent.data.selecting import originals, selected
 from pymc_recurrent.data.sightings import Counts, Visits, spread_out
 from pymc_recurrent.nonparametric.censoring import COMPETING, EVENT, NONE
 from pymc_recurrent.observation import observe
+from pymc_recurrent.posterior.cohorts import are_one_cohort
 from pymc_recurrent.posterior.fit import FitGivenPaths
 from pymc_recurrent.posterior.plans import Plan, planned
 from pymc_recurrent.simulation.timeline import Timeline
-
-
-def _marks(data: EventData) -> np.ndarray:
-    """List what tells records apart, as a subject and a time: entries, events and visits."""
-    rows = (spread_out(data) if isinstance(data.seen, Counts) else data).rows
-    fired = rows.event != NO_EVENT
-    own = rows.subject[fired], rows.stop[fired]
-    if isinstance(visits := data.seen, Visits):
-        # Leave out what a cut may have added.
-        telling = visits.label == 1 if visits.are_bounds else ~visits.first
-        telling &= np.array(visits.labels)[visits.label] != FOLLOWED
-        own = visits.subject[telling], visits.time[telling]
-    return timeline_key(own[0], own[1].astype(np.float32))
-
-
-def _are_the_same_subjects(a: EventData, b: EventData) -> np.ndarray:
-    """Mark the pairs of records with one id that are of one subject. Two cohorts can share ids."""
-    entries, ends = zip(
-        *((x.rows.start[x.rows.first], x.rows.stop[x.rows.last]) for x in (a, b)), strict=True
-    )
-    marks = [x[x.imag <= np.minimum(*ends)[x.real.astype(int)]] for x in map(_marks, (a, b))]
-    same = np.isclose(*entries)
-    same[np.setxor1d(*marks).real.astype(int)] = False
-    # Empty records always agree, and a few others may have been corrected since the fit.
-    telling = ~same | np.isin(np.arange(len(same)), marks[0].real)
-    return np.full(len(same), not telling.any() or same[telling].mean() >= 0.5)
 
 
 class Holdout:
@@ -112,7 +87,7 @@ class Holdout:
         )
         problems.add(
             "period seen by the fit",
-            (end > since) & ~own.axis.same_time(end, since) & _are_the_same_subjects(own, then),
+            (end > since) & ~own.axis.same_time(end, since) & are_one_cohort(own, then),
             None,
             lambda i: (
                 f"was fitted until time {end[i]}, so the fit has seen what came after {since[i]}"
@@ -166,6 +141,14 @@ class Holdout:
     def ended(self) -> np.ndarray:
         """Mark the paths that end within the horizon."""
         return observe(self._specification, self.known_after([self.horizon])).ended
+
+    def can_have(self) -> np.ndarray:
+        """Mark, by subject and event, what the record until the landmark does not rule out."""
+        structure, timeline = self._specification.structure, self.fit.given_paths.observed
+        by_event = structure.event[:, None] == np.arange(len(structure.events))
+        possible = np.zeros((len(self.since), len(structure.events)), bool)
+        np.logical_or.at(possible, timeline.owner, (structure.can_run() @ by_event)[timeline.state])
+        return possible
 
     def outcomes(self) -> tuple[np.ndarray, np.ndarray]:
         """Give the wait for each event and its outcome, by subject and event.

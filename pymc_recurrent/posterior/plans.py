@@ -15,6 +15,7 @@ from pymc_recurrent.data.cells import find_header, get_column, positions, read_l
 from pymc_recurrent.data.names import as_names, find
 from pymc_recurrent.data.problems import Problems, listing, suggestion
 from pymc_recurrent.data.rows import ranks, timeline_key
+from pymc_recurrent.data.table import joined_ids
 from pymc_recurrent.simulation.arrays import Prices
 from pymc_recurrent.simulation.timeline import Timeline
 
@@ -58,6 +59,8 @@ class Plan:
         if isinstance(actions, str | int | float | list | tuple):
             raise TypeError('actions= takes a dict such as {"service": 90}, a DataFrame, or {}.')
         frame, choices = to_pandas(actions), (fitted.covariates.subject_column, "id", "subject")
+        if (parts := fitted.covariates.id_parts) and all(name in frame for name in parts):
+            frame[choices[0]] = joined_ids(frame, parts)
         subject = next((x for x in choices if find_header(frame, x) is not None), None)
         if subject is None:
             if frame.shape[1] > 2:
@@ -94,8 +97,9 @@ class Plan:
         kind = find(done.names, self.names)[done.kind]
         np.maximum.at(last, (done.subject[kind >= 0], kind[kind >= 0]), done.time[kind >= 0])
         opens = timeline.opens[:, None]
-        first = np.maximum(np.ceil((opens - last) / self.intervals - SLACK), 1)
-        sizes = np.maximum(np.floor((ends[:, None] - last) / self.intervals + SLACK) - first + 1, 0)
+        # One that is overdue is done at once, and the next ones count from then.
+        first = np.maximum(last + self.intervals, opens)
+        sizes = np.maximum(np.floor((ends[:, None] - first) / self.intervals + SLACK) + 1, 0)
         if sizes.sum() > MOST_ACTIONS:
             raise ValueError(
                 f"That plan has {sizes.sum():,.0f} actions, and the limit is {MOST_ACTIONS:,}. "
@@ -103,7 +107,7 @@ class Plan:
             )
         sizes = sizes.astype(np.int64).ravel()
         record, kind = np.divmod(np.repeat(np.arange(len(sizes)), sizes), max(len(self.names), 1))
-        time = last[record, kind] + (first[record, kind] + ranks(sizes)) * self.intervals[kind]
+        time = first[record, kind] + ranks(sizes) * self.intervals[kind]
         return record, np.clip(time, opens[record, 0], ends[record]), kind
 
     def _listed(self, timeline: Timeline, ends: np.ndarray) -> tuple[Any, Any, Any]:

@@ -68,8 +68,6 @@ class Question:
     each_frailty : bool
         Give every subject one draw of its frailty. Otherwise the frailty is averaged over.
     prices : Prices, optional
-    dtype : type
-        That of the results.
     """
 
     timeline: Timeline
@@ -78,7 +76,6 @@ class Question:
     group: np.ndarray
     each_frailty: bool = False
     prices: Prices | None = None
-    dtype: Any = np.float64
 
     @cached_property
     def grid(self) -> np.ndarray:

@@ -12,7 +12,7 @@ from pymc_recurrent.clocks.clock import EFFECTS, Clock
 from pymc_recurrent.graph.lifting import unroll_products
 from pymc_recurrent.graph.linearity import slopes_in
 from pymc_recurrent.graph.terms import ROW_KINDS, Term, scalar_terms, terms_in
-from pymc_recurrent.posterior.fit import Fit, FitOptions
+from pymc_recurrent.posterior.fit import Fit, FitOptions, takes_options
 
 NAMES = {"log_hr": "Hazard ratio", "log_time_ratio": "Time ratio"}
 
@@ -79,6 +79,7 @@ def refuse_empty(table: pd.DataFrame, effect: str, other: str) -> pd.DataFrame:
     return table
 
 
+@takes_options
 def hazard_ratios(
     idata: xr.DataTree, *, ci_prob: float | None = None, **options: Unpack[FitOptions]
 ) -> pd.DataFrame:
@@ -87,9 +88,9 @@ def hazard_ratios(
     It lists the terms of formulas, and columns that were multiplied by a coefficient by hand. A
     ratio is for one unit of the column, or for a level against the reference level, at the same
     frailty and group effects. As in R, that of a column in an interaction is where the other is 0.
-    Splines have no rows, nor has a column that also enters another parameter of the clock. For
-    those, use `contrast`. Nor has a coefficient that the data cannot determine, as for a pair of
-    levels that no subject has.
+    Splines have no rows, nor has a column that interacts with one or that also enters another
+    parameter of the clock. For those, use `contrast`. Nor has a coefficient that the data cannot
+    determine, as for a pair of levels that no subject has.
 
     Parameters
     ----------
@@ -115,6 +116,7 @@ def hazard_ratios(
     return refuse_empty(table, "log_hr", "pr.time_ratios")
 
 
+@takes_options
 def time_ratios(
     idata: xr.DataTree, *, ci_prob: float | None = None, **options: Unpack[FitOptions]
 ) -> pd.DataFrame:

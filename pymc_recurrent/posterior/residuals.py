@@ -8,11 +8,12 @@ import numpy as np
 import xarray as xr
 
 from pymc_recurrent.data.rows import NO_EVENT
-from pymc_recurrent.posterior.fit import Fit, FitGivenPaths, FitOptions
+from pymc_recurrent.posterior.fit import Fit, FitGivenPaths, FitOptions, takes_options
 from pymc_recurrent.simulation.frailty_draws import Frailties
 from pymc_recurrent.simulation.simulator import Simulator
 
 
+@takes_options
 def frailties(idata: xr.DataTree, **options: Unpack[FitOptions]) -> xr.DataArray:
     """Draw each subject's frailty given its path, once for each draw of the parameters.
 
@@ -45,6 +46,7 @@ def frailties(idata: xr.DataTree, **options: Unpack[FitOptions]) -> xr.DataArray
     return fit.labelled(result, {"subject": fit.data.subjects}, "frailty")
 
 
+@takes_options
 def residuals(idata: xr.DataTree, **options: Unpack[FitOptions]) -> xr.Dataset:
     """Compare each subject's events with its fitted intensity.
 

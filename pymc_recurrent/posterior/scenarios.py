@@ -12,6 +12,7 @@ from pymc_recurrent.data import DataError, EventData
 from pymc_recurrent.data.cells import comparable, find_header, positions, read_numbers, to_pandas
 from pymc_recurrent.data.problems import listing, suggestion
 from pymc_recurrent.data.rows import NO_EVENT, timeline_key
+from pymc_recurrent.data.table import joined_ids
 from pymc_recurrent.graph.terms import scalar_terms, terms_in
 from pymc_recurrent.posterior.patience import PACKAGE
 from pymc_recurrent.processes.specification import Specification
@@ -50,6 +51,8 @@ def _index_labels(table: Any, size: int, taken: tuple[Any, ...]) -> list[Any]:
 def _new_subjects(table: Any, specification: Specification, fitted: EventData) -> EventData:
     """Read a table of covariates as subjects who have no history."""
     frame, subject = to_pandas(table), fitted.covariates.subject_column
+    if (parts := fitted.covariates.id_parts) and all(name in frame for name in parts):
+        frame[subject] = joined_ids(frame, parts)
     headers = [h for name in (subject, "subject") if (h := find_header(frame, name)) is not None]
     if headers:
         subject = headers[0]

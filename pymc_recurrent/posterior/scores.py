@@ -15,6 +15,7 @@ from pymc_recurrent.nonparametric import censoring
 from pymc_recurrent.observation import observe
 from pymc_recurrent.posterior.effort import MOST_PATHS
 from pymc_recurrent.posterior.expectations import expectations
+from pymc_recurrent.posterior.fit import takes_options
 from pymc_recurrent.posterior.holdout import Holdout
 from pymc_recurrent.posterior.question import Question
 from pymc_recurrent.simulation.branches import evaluator
@@ -65,7 +66,7 @@ def _risks(holdout: Holdout, n_paths: int | None) -> np.ndarray:
 def _risk_scores(holdout: Holdout, n_paths: int | None) -> dict[str, Any]:
     structure = holdout.fit.specification.structure
     risk, (wait, outcome) = _risks(holdout, n_paths), holdout.outcomes()
-    wait[:, structure.hidden] = np.nan
+    wait[structure.hidden | ~holdout.can_have()] = np.nan
     scores = np.full((3, len(structure.events)), np.nan)
     for k, own in enumerate(~np.isnan(wait.T)):
         seen = wait[own, k], outcome[own, k], holdout.horizon
@@ -87,6 +88,7 @@ def _risk_scores(holdout: Holdout, n_paths: int | None) -> dict[str, Any]:
     }
 
 
+@takes_options
 def score(
     idata: xr.DataTree,
     data: EventData,
@@ -128,13 +130,13 @@ def score(
             likelihood, given the path before it. Higher is better. A visit or a count belongs to
             the window in which its interval ends.
         ``brier``, ``null_brier``, ``auc``
-            By ``event``, for having it within the horizon, weighted for censoring. The end of a
-            path is a competing risk. ``null_brier`` gives everyone the observed risk. They are NaN
-            for a hidden event, or if nobody is followed to the horizon.
+            By ``event``, for having it within the horizon, among those who still can, and weighted
+            for censoring. The end of a path is a competing risk. ``null_brier`` gives everyone the
+            observed risk. They are NaN for a hidden event, or if nobody is followed to the horizon.
         ``risk``, ``wait``, ``outcome``
             By ``subject`` and ``event``: the prediction, and what was seen when. The outcome is 1
             for the event, 2 for the end of the path, and otherwise 0. A wait past the horizon is
-            inf, and that of a subject who is off risk at `since` is NaN.
+            inf, and that of a subject who is off risk at `since`, or past the event, is NaN.
 
         Visits, bounds, and counts whose intervals cross an end of the horizon do not show who had
         an event in it, so they have only ``log_score``. Risks assume the logged actions. Where

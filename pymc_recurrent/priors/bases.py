@@ -72,14 +72,18 @@ def _whole(value: Any, name: str, least: int) -> int:
 
 def _interior(df: Any, knots: Any, without_knots: int) -> int | list[float]:
     if knots is None:
-        return 2 if df is None else _whole(df, "df", without_knots) - without_knots
+        if df is None:
+            raise ValueError("Say how flexible the spline is, as in ns(x, df=3) or bs(x, df=5).")
+        return _whole(df, "df", without_knots) - without_knots
     if df is not None:
         raise ValueError("A spline takes df or knots, not both.")
     return knots if isinstance(knots, list) else [knots]
 
 
-def poly(degree: int = 2) -> Basis:
+def poly(degree: int | None = None) -> Basis:
     """Make a polynomial."""
+    if degree is None:
+        raise ValueError("Give the polynomial's degree, as in poly(x, 2).")
     powers = range(1, _whole(degree, "degree", 1) + 1)
     return Basis(lambda x, _: [x**power for power in powers], 0)
 

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from pymc_recurrent.graph.expressions import UNCOMPILED
 from pymc_recurrent.graph.formulas import Part, Product
+from pymc_recurrent.graph.terms import TIME, terms_in
 from pymc_recurrent.priors.parts import Factor, Numbers
 from pymc_recurrent.priors.samples import Sample
 from pymc_recurrent.priors.variables import Variables
@@ -39,6 +40,16 @@ class Axis:
     means: np.ndarray
     spread: float
     centre: TensorVariable | None = None
+
+    @property
+    def has_levels(self) -> bool:
+        """It is a factor, or is true or false."""
+        return isinstance(self.part, Factor) or self.part.is_logical
+
+    def as_factor(self) -> "Axis":
+        """Give a logical part a level for each value."""
+        assert isinstance(self.part, Numbers)
+        return Axis(self.part.as_factor(), np.append(1 - self.means, self.means), self.spread)
 
     def centred(self) -> "Axis":
         """Measure a number from its value in the reference subject."""
@@ -80,18 +91,26 @@ class Block:
         self, product: Product, axes: dict[Part, Axis], earlier: Sequence[Product]
     ) -> None:
         self.product, self.axes = product, [axes[part] for part in product.parts]
-        factors = {part for part, axis in axes.items() if isinstance(axis.part, Factor)}
+        factors = {part for part, axis in axes.items() if axis.has_levels}
 
         def is_spanned(parts: set[Part]) -> bool:
             return any(parts <= {*x.parts} <= parts | factors for x in earlier)
 
         own = {*product.parts}
         self.contrasted = [part in factors and is_spanned(own - {part}) for part in product.parts]
+        for k, axis in enumerate(self.axes):
+            if isinstance(axis.part, Numbers) and axis.part.is_logical:
+                # Set against False, it is a number. The baseline is False's course in time.
+                others = [x.part.expressions for x in self.axes if x is not axis]
+                is_timed = terms_in(x for own in others for x in own) == [TIME]
+                self.axes[k] = axis if self.contrasted[k] or is_timed else axis.as_factor()
+                self.contrasted[k] = False
+        all_factors = all(isinstance(axis.part, Factor) for axis in self.axes)
         free = np.ones([len(axis.means) for axis in self.axes], bool)
         references = tuple(getattr(axis.part, "reference", slice(None)) for axis in self.axes)
         for k in np.flatnonzero(self.contrasted):
             np.moveaxis(free, k, 0)[references[k]] = False
-        if own & factors and not any(self.contrasted) and own <= factors and is_spanned(set()):
+        if own and all_factors and not any(self.contrasted) and is_spanned(set()):
             free[references] = False
         self.position = np.where(free, free.cumsum().reshape(free.shape) - 1, -1)
         self.cells = [cell for cell in np.ndindex(free.shape) if free[cell]]
@@ -225,6 +244,14 @@ class Block:
             table = np.tensordot(table, means, (1 + parts.index(part), 0))
             parts.remove(part)
         table = table.transpose(0, *(1 + parts.index(part) for part in lower.product.parts))
+        for k, axis in enumerate(lower.axes):
+            if table.shape[1 + k] != len(axis.means):
+                # A logical part is a factor in one of the two blocks, and a number in the other.
+                table = (
+                    np.diff(table, axis=1 + k)
+                    if axis.centre is not None
+                    else np.concatenate([0 * table, table], 1 + k)
+                )
         for k in np.flatnonzero(lower.contrasted):
             table = table - table.take([getattr(lower.axes[k].part, "reference", 0)], 1 + k)
         return table[:, lower.position >= 0].T

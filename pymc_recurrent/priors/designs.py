@@ -183,6 +183,16 @@ class Design:
             parts.append(log_mean(total(self._offsets), sample))
         return total(parts) - total(self._at_reference())
 
+    def _follows_a_curve(self, block: Block) -> bool:
+        """Tell whether a product has a basis, or is part of one that adds only bases to it."""
+        own = {*block.product.parts}
+        for other in self._common:
+            parts = zip(other.product.parts, other.axes, strict=True)
+            plain = {part for part, axis in parts if not getattr(axis.part, "is_basis", False)}
+            if other.has_basis and plain <= own <= {*other.product.parts}:
+                return True
+        return False
+
     def ratios(self, sample: Sample) -> tuple[Coefficient, ...]:
         """List the coefficients that have a meaning one by one, and that the sample bears on."""
         known = estimable(list(self._common), sample)
@@ -195,6 +205,6 @@ class Design:
                 terms_in(x for axis in block.axes for x in axis.part.expressions),
             )
             for block, own in self._common.items()
-            for k, cell in enumerate([] if block.has_basis else block.cells)
+            for k, cell in enumerate([] if self._follows_a_curve(block) else block.cells)
             if known[block][k] or block.product in self.formula.priors
         )

@@ -9,6 +9,7 @@ from pytensor.tensor import TensorVariable
 
 from pymc_recurrent.data import DataError, EventData
 from pymc_recurrent.data.cells import positions
+from pymc_recurrent.graph.names import portable
 from pymc_recurrent.graph.terms import index
 from pymc_recurrent.priors.parts import Factor
 from pymc_recurrent.priors.samples import Sample
@@ -24,10 +25,11 @@ def _dim_of(factor: Factor, data: EventData, variables: Variables) -> str:
     """Use the model's coordinate of the column's name if it will do, or else add one."""
     model, is_subject = variables.model, factor.name == data.covariates.subject_column
     name = "subject" if is_subject else factor.name
+    name = name if name in model.coords else portable(name)
     if name in model.coords:
         if (positions(factor.levels, model.coords[name] or ()) >= 0).all():
             return name
-    elif variables.is_free(name) and "/" not in name and name not in ("chain", "draw"):
+    elif variables.is_free(name) and name not in ("chain", "draw"):
         model.add_coord(name, factor.levels)
         return name
     return variables.dim(f"{factor.name}_level", factor.levels)

@@ -18,7 +18,7 @@ from pymc_recurrent.graph.arithmetic import real
 from pymc_recurrent.graph.expressions import is_finite
 from pymc_recurrent.graph.formulas import Part, column_of, function_of, spelled
 from pymc_recurrent.priors import bases
-from pymc_recurrent.priors.column_kinds import is_factor, levels_in_use
+from pymc_recurrent.priors.column_kinds import first_level, kind_of, levels_in_use
 from pymc_recurrent.priors.samples import Sample
 from pymc_recurrent.priors.variables import Variables
 
@@ -26,6 +26,7 @@ OPERATORS = {
     "+": pt.add, "-": pt.sub, "*": pt.mul, "/": pt.true_div, "**": pt.pow,
     "==": pt.eq, "!=": pt.neq, "<": pt.lt, "<=": pt.le, ">": pt.gt, ">=": pt.ge,
 }  # fmt: skip
+COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 FUNCTIONS: dict[str, Callable] = {
     "I": lambda x: x, "log": pt.log, "log2": pt.log2, "log10": pt.log10, "log1p": pt.log1p,
     "exp": pt.exp, "sqrt": pt.sqrt, "abs": pt.abs, "sin": pt.sin, "cos": pt.cos,
@@ -63,11 +64,19 @@ class Factor:
 
 @dataclass(frozen=True, eq=False)
 class Numbers:
-    """A number, or with `is_basis` the functions that make up a smooth curve."""
+    """A number, or with `is_basis` the functions that make up a smooth curve.
+
+    One that `is_logical` is true or false. As in R, it is a factor where it has no reference level.
+    """
 
     name: str
     expressions: list[TensorVariable]
     is_basis: bool = False
+    is_logical: bool = False
+
+    def as_factor(self) -> Factor:
+        """Give a logical one as a factor."""
+        return Factor(self.name, pt.neq(self.expressions[0], 0).astype("int64"), (False, True))
 
 
 def _called(function: Callable, tree: Any, *arguments: Any, **named: Any) -> Any:
@@ -76,6 +85,10 @@ def _called(function: Callable, tree: Any, *arguments: Any, **named: Any) -> Any
     except TypeError as error:
         raise ValueError(f"{spelled(tree)} has the wrong arguments: {error}.") from None
     return function(*arguments, **named)
+
+
+def _is_comparison(tree: Any) -> bool:
+    return isinstance(tree, expr.Binary) and tree.operator.lexeme in COMPARISONS
 
 
 def _setting(tree: Any) -> Any:
@@ -122,11 +135,16 @@ class PartReader:
         """Read a part that has coefficients."""
         tree, function = part.tree, function_of(part.tree)
         if (name := column_of(tree)) is not None:
-            if not self.is_passed(name) and is_factor(self._data, name):
+            kind = "number" if self.is_passed(name) else kind_of(self._data, name)
+            if kind == "factor":
                 return self.factor(name)
-            return Numbers(name, [terms.col(name)])
+            return Numbers(name, [terms.col(name)], is_logical=kind == "logical")
         if function not in WHOLE_PARTS:
-            return Numbers(part.text, [self._finite(self._number(tree), part.text)])
+            inner = tree.args[0] if function == "I" and len(tree.args) == 1 else None
+            while isinstance(inner, expr.Grouping):
+                inner = inner.expression
+            x = self._finite(self._number(tree), part.text)
+            return Numbers(part.text, [x], is_logical=_is_comparison(inner))
         if not tree.args or (function == "C" and column_of(tree.args[0]) is None):
             raise ValueError(f"{part.text} needs a column first. For a condition, write I(x > 0).")
         arguments, named = _settings(tree.args[1:])
@@ -151,7 +169,10 @@ class PartReader:
         levels = terms.model_levels(name) if self.is_passed(name) else None
         levels = levels or levels_in_use(self._data, name)
         index = terms.Term("index", name, levels=levels).variable()
-        reference = 0 if ref is None else int(positions([ref], levels)[0])
+        if ref is None:
+            reference = 0 if self.is_passed(name) else first_level(self._data, name, levels)
+        else:
+            reference = int(positions([ref], levels)[0])
         if reference < 0:
             raise DataError(f"No subject has {name} {ref!r}. {suggestion(ref, levels)}")
         return Factor(name, index, levels, reference)
@@ -201,6 +222,10 @@ class PartReader:
         if sign == "**" and isinstance(left, expr.Unary | expr.Binary):
             # The parser would read -x ** 2 as (-x) ** 2, unlike Python and R.
             raise ValueError(f"Add brackets to show what is raised to a power in {spelled(tree)}.")
+        if sign in COMPARISONS and _is_comparison(left):
+            # The parser reads a < b < c as (a < b) < c.
+            last = expr.Binary(left.right, tree.operator, right)
+            return self._operation(left) & self._operation(last)
         for column, label in ((left, right), (right, left)):
             name, level = column_of(column), getattr(label, "value", None)
             if name is not None and isinstance(level, str) and sign in ("==", "!="):

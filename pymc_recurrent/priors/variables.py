@@ -13,6 +13,7 @@ from pymc.logprob.transforms import Transform
 from pytensor.tensor import TensorVariable
 
 from pymc_recurrent.graph.blanks import NO_UNIT, data_constant
+from pymc_recurrent.graph.names import portable
 
 BEND = 0.3
 """Where `Softplus` turns from logarithmic to linear, as a share of the prior's scale."""
@@ -98,15 +99,16 @@ class Variables:
         return replace(self, prefix=f"{self.prefix}{word}_")
 
     def _free_name(self, word: str) -> str:
-        # A netCDF file would read a slash as the start of a group.
-        name = (self.prefix + word).replace(" / ", "/").replace("/", " over ")
+        name = self.prefix + word
         numbered = (f"{self.path}_{k}_{name}" for k in count(2))
-        return next(filter(self.is_free, chain([name, f"{self.path}_{name}"], numbered)))
+        return next(
+            filter(self.is_free, map(portable, chain([name, f"{self.path}_{name}"], numbered)))
+        )
 
     def is_free(self, name: str) -> bool:
-        """Tell whether no variable and no dimension has a name."""
-        full = self.model.name_for(name)
-        return not self.model.named_vars.tree_contains(full) and full not in self.model.coords
+        """Tell whether no variable and no dimension has a name, in any case, as folders see it."""
+        taken = map(str.casefold, (*self.model.named_vars, *self.model.coords))
+        return self.model.name_for(name).casefold() not in taken
 
     def dim(self, word: str, labels: Sequence[Any]) -> str:
         """Add a coordinate."""

@@ -8,7 +8,7 @@ from pymc_recurrent.clocks import Clock, StateGraph
 from pymc_recurrent.graph.expressions import substitute
 from pymc_recurrent.graph.linearity import distances_to_switches, is_affine, opened
 from pymc_recurrent.graph.terms import AGE, ROW_KINDS, TIME, terms_in
-from pymc_recurrent.hazards import Exponential, PiecewiseConstant
+from pymc_recurrent.hazards import Exponential
 from pymc_recurrent.hazards.base import Stretched
 from pymc_recurrent.hazards.basis import BasisHazard
 from pymc_recurrent.processes.specification import Specification
@@ -38,7 +38,7 @@ def closed_form(specification: Specification) -> str | None:
         return "markov" if all(map(_is_ageless, clocks)) else None
     counts_only = all(term.kind == "count" for term in terms) and len(read) == 1
     linear = counts_only and all(
-        isinstance(clock.hazard, Exponential)
+        type(clock.hazard) is Exponential
         and is_affine(clock.hazard["rate"], *terms)
         and terms.isdisjoint(terms_in([clock["log_hr"]]))
         for clock in clocks
@@ -79,7 +79,7 @@ def is_markov(structure: StateGraph) -> bool:
 
 def is_stepwise(clock: Clock) -> bool:
     """Tell whether a hazard is constant between its breaks and the changes of its covariates."""
-    flat = _is_ageless(clock) or isinstance(clock.hazard, PiecewiseConstant)
+    flat = _is_ageless(clock) or clock.hazard.stepwise
     return flat and TIME not in clock.terms
 
 

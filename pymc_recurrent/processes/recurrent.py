@@ -27,6 +27,8 @@ from pymc_recurrent.processes.multi_state import MultiState
 class _OneEvent(MultiState):
     def __init__(self, hazards: list[Any], frailty: Frailty | None, **settings: Any) -> None:
         clocks = [Clock(UNNAMED_EVENT, hazard, **settings) for hazard in hazards]
+        for clock in clocks:
+            clock.recurs = True
         super().__init__(clocks, frailty=frailty)
 
     def _named_clocks(self, data: EventData) -> tuple[Clock, ...]:

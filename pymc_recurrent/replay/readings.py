@@ -39,6 +39,8 @@ class Readings:
         The states whose entry is timed.
     entered : ndarray of int
         For each visit, the state whose entry it times, or -1.
+    hides_entry : bool
+        Some visit shows a set that holds such a state, which was then entered at an unseen time.
     misread : ndarray of int
         The true and the seen state of each chance of misclassification.
     allowed : ndarray of bool
@@ -58,12 +60,17 @@ class Readings:
                 "A state whose entry is exact cannot be misclassified, or be seen wrongly."
             )
         shown, timed = self.members[visits.label], visits.timed[visits.subject]
-        is_entry = timed & ~visits.first & (shown.sum(1) == 1) & (shown & self.exact).any(1)
+        is_set = (find(visits.labels, visits.sets) >= 0)[visits.label]
+        is_entry = timed & ~visits.first & ~is_set & (shown & self.exact).any(1)
         self.entered = np.where(is_entry, shown.argmax(1), -1)
         looks = np.eye(structure.n_states, dtype=bool)
         looks[tuple(self.misread)] = True
-        # An entry that is timed would have been recorded, so no later visit can hide one.
-        self.allowed = (shown @ looks.T) & ~(self.exact & (timed & ~visits.first)[:, None])
+        # An entry that is timed would have been recorded, unless a set names its state.
+        is_unrecorded = self.exact & (timed & ~visits.first)[:, None] & ~shown
+        self.allowed = (shown @ looks.T) & ~is_unrecorded
+        self.hides_entry = bool(
+            (is_set & timed & ~visits.first & (shown & self.exact).any(1)).any()
+        )
         self.allowed[is_entry] = (structure.target == self.entered[is_entry, None, None]).any(-1)
         self.allowed[visits.first] = self._first_states(shown[visits.first], looks)
 

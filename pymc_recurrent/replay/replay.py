@@ -11,6 +11,7 @@ from pymc_recurrent.data.sightings import require_exact_times
 from pymc_recurrent.frailty import NOT_FRAIL
 from pymc_recurrent.processes.specification import Specification
 from pymc_recurrent.replay.columns import Columns
+from pymc_recurrent.replay.derived import refuse_marks
 from pymc_recurrent.replay.entry import entry_of
 from pymc_recurrent.replay.history import History, event_codes
 from pymc_recurrent.replay.selection import before_entry
@@ -31,6 +32,7 @@ class Replay:
     @cached_property
     def entry(self) -> Entry:
         """How each subject stands at entry."""
+        refuse_marks(self.specification, self.data)
         return entry_of(self.structure, self.data)
 
     @cached_property

@@ -12,14 +12,17 @@ import pymc_recurrent as pr
 
 LEVELS = ["low", "mid", "high"]
 DOSES = subjects(dose=pd.Categorical(["high", "low", "mid"], LEVELS))
+ORDERED = DOSES.assign(dose=DOSES["dose"].cat.as_ordered())
 PLAIN = DOSES.drop(columns="dose")
 READINGS = DOSES[["id", "dose"]].assign(time=0)
 DECLARED = {
     "unordered": lambda: read(DOSES),
-    "ordered": lambda: read(DOSES.assign(dose=DOSES["dose"].cat.as_ordered())),
+    "ordered": lambda: read(ORDERED),
     "Enum": lambda: read(pl.from_pandas(DOSES.astype(str)).cast({"dose": pl.Enum(LEVELS)})),
     "pyarrow": lambda: read(pa.Table.from_pandas(DOSES)),
-    "arrow types": lambda: read(pa.Table.from_pandas(DOSES).to_pandas(types_mapper=pd.ArrowDtype)),
+    "arrow types": lambda: read(
+        pa.Table.from_pandas(ORDERED).to_pandas(types_mapper=pd.ArrowDtype)
+    ),
     "subjects": lambda: read(PLAIN, subjects=DOSES[["id", "dose"]]),
     "both tables": lambda: read(DOSES, subjects=DOSES[["id", "dose"]].astype(str)),
     "log": lambda: from_events(DOSES, time="stop"),

@@ -158,7 +158,7 @@ def test_simulation_noise_does_not_widen_an_interval():
 
 
 def test_a_request_too_large_for_memory_names_the_draws_that_fit():
-    with pytest.raises(MemoryError, match="draws=268,"):
+    with pytest.raises(MemoryError, match="draws=536,"):
         pr.mean_cumulative(
             posterior(1000, level=0.0, treat=0.0), np.arange(100), "subject", model=trial(10_000)
         )

@@ -188,7 +188,8 @@ def test_scrapped_units_are_not_stale_and_cost_nothing():
     clocks = [pr.Clock("scrap", rate(1e-9), target="gone"), pr.Clock("fail", pr.Weibull(1, 100))]
     fit = fixed_model(pr.MultiState(clocks), read(frame, unit="D"))
     ahead = pr.forecast(between=QUARTER, actions={"oil": 30}, per_event={"oil": 1}, **fit)
-    np.testing.assert_allclose(ahead["expected_cost"].squeeze(), [0, 3], atol=1e-5)
+    # The oil was never changed, so the first is overdue.
+    np.testing.assert_allclose(ahead["expected_cost"].squeeze(), [0, 4], atol=1e-5)
 
 
 def test_scores_take_the_logged_actions_or_a_plan():
@@ -258,7 +259,7 @@ def test_plots_of_a_fleet(backend):
     if backend == "matplotlib":
         timeline, cost, power_law = (axes_of(plot)[-1] for plot in plots)
         ticks = {x.get_text(): x.get_position()[0] for x in cost.get_xticklabels()}
-        assert ticks["Mar\n2025"] == pytest.approx(59) and cost.lines[0].get_ydata()[-1] == 30
+        assert ticks["Mar\n2025"] == pytest.approx(59) and cost.lines[0].get_ydata()[-1] == 40
         assert np.nanmax(abs(timeline.lines[1].get_xdata() - 244)) == 0
         x, y = np.log(power_law.lines[0].get_data())
         assert power_law.get_yscale() == "log" and np.polyfit(x[-9:], y[-9:], 1)[

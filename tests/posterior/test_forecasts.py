@@ -159,7 +159,7 @@ def test_a_death_with_no_target_or_its_time_as_a_covariate_is_refused():
             pr.RecurrentPath("path", pr.MultiState(clocks), observed=data)
             return pr.forecast(posterior(1, rate=0.1), 1)["expected_count"].sum().item()
 
-    with pytest.raises(pr.DataError, match="All 30 events 'death' end their records"):
+    with pytest.raises(pr.DataError, match="No record goes on after 'death'"):
         forecast()
     assert forecast(target="dead") == 0
     assert forecast(source="alive", target="alive") == pytest.approx(6)

@@ -14,7 +14,7 @@ NORMAL = stats.norm.ppf((np.arange(401) + 0.5) / 401)
 
 
 def test_a_formula_has_a_row_for_each_coefficient():
-    model = model_of(pr.GapTime(pr.Weibull(1, 2), "arm * treat + ns(x) + (1 | site)"))
+    model = model_of(pr.GapTime(pr.Weibull(1, 2), "arm * treat + ns(x, df=3) + (1 | site)"))
     values = {x.name: np.zeros((401, *x.type.shape)) for x in model.free_RVs}
     values["flare_log_hr_arm"] += [-0.5, 1] + 0.5 * NORMAL[:, None]
     idata = posterior(dims=model.named_vars_to_dims, **values)

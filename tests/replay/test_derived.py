@@ -39,7 +39,7 @@ def test_a_column_of_earlier_events_is_scored_but_never_replayed(use):
     frame = CGD.assign(earlier=CGD.groupby("id").cumcount())
     data, derived = pr.EventData.from_intervals(frame), process(pr.col("earlier"))
     np.testing.assert_allclose(loglik(derived, data), loglik(process(pr.count()), data))
-    with pytest.raises(pr.DataError, match=r"'earlier' at an event, and nobody.*pr\.count"):
+    with pytest.raises(pr.DataError, match=r"'earlier' at an event.*pr\.count"):
         use(derived, data)
     measured = frame[["id", "start", "earlier"]]
     external = pr.EventData.from_intervals(CGD).with_measurements(measured, time="start")

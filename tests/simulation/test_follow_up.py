@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import event_counts, intervals, windows
+from helpers import assert_mean, event_counts, intervals, windows
 
 import pymc_recurrent as pr
 
@@ -45,6 +45,11 @@ def observed(start, end, x=0, **options):
         (AGE / 8, np.minimum(AGE / 8 + LOSS, 11), 0),
         (0 * AGE, 1 + 9.0 * ARM, ARM),
         (AGE, AGE + 1 + 9 * ARM, ARM),
+        (AGE, np.minimum(AGE + 10, 81), 0),
+        (0 * AGE, AGE / 4 - 9, AGE),
+        (0 * AGE, np.minimum(AGE / 4 - 9, LOSS), AGE),
+        (0 * AGE, 1 + abs(AGE - 60) / 2, AGE),
+        (0 * AGE, 1000 + 0 * AGE, 0),
     ],
     ids=[
         "fixed length",
@@ -54,6 +59,11 @@ def observed(start, end, x=0, **options):
         "end and losses",
         "arms",
         "both",
+        "a length or an age",
+        "a registry",
+        "a registry with losses",
+        "longest at both extremes",
+        "all died",
     ],
 )
 def test_follow_up_is_inferred_from_how_records_were_censored(start, end, x):
@@ -61,30 +71,28 @@ def test_follow_up_is_inferred_from_how_records_were_censored(start, end, x):
     chance = -np.expm1(-0.15 * (end - start))
     for arm in (ARM == 0, ARM == 1):
         error = np.sqrt(2 * (chance * (1 - chance))[arm].sum())
-        assert abs(event_counts(again)[arm].sum() - chance[arm].sum()) < 3 * error
-    if np.ptp(end - start) < 1e-9 or np.ptp(end) == 0:
+        assert abs(event_counts(again)[arm].sum() - chance[arm].sum()) <= 3 * error
+    if chance.max() < 1 and (np.ptp(end - start) < 1e-9 or np.ptp(end) == 0):
         np.testing.assert_allclose(again.to_frame()["follow_up"], end)
 
 
-@pytest.mark.parametrize(
-    ("start", "end", "x"),
-    [
-        (AGE, np.minimum(AGE + 10, 81), 0),
-        (0 * AGE, AGE / 4 - 9, AGE),
-        (0 * AGE, 1000 + 0 * AGE, 0),
-    ],
-    ids=["a length or an age", "by a covariate", "all died"],
-)
-def test_follow_up_that_the_records_do_not_show_is_refused(start, end, x):
-    with pytest.raises(pr.DataError, match="follow_up="):
-        pr.simulate(DEATH, observed(start, end, x), 2)
-    again = pr.simulate(DEATH, observed(start, end, x, follow_up="planned"), 2)
-    np.testing.assert_array_equal(again.to_frame()["follow_up"], end)
+@pytest.mark.parametrize("design", ["registry", "late entry"])
+def test_the_ends_of_small_tables_have_no_bias(design):
+    errors = []
+    for rng in map(np.random.default_rng, range(60)):
+        year, loss = rng.uniform(0, 10, 300), rng.exponential(8, 300)
+        start = 0 * year if design == "registry" else year
+        end = start + (np.minimum(10.5 - year, 3 * loss) if design == "registry" else loss)
+        death = start + rng.exponential(1 / 0.15, 300)
+        frame = pd.DataFrame({"start": start, "stop": np.minimum(death, end), "x": year})
+        frame = frame.assign(id=range(300), event=np.where(death < end, "death", None))
+        data = pr.EventData.from_intervals(frame, last_event=0)
+        drawn = pr.simulate(DEATH, data, 1).to_frame()["follow_up"]
+        errors.append((np.exp(-0.15 * (drawn - start)) - np.exp(-0.15 * (end - start))).mean())
+    assert_mean(errors, 0, 3)
 
 
-def test_one_censored_record_cannot_tell_a_length_from_an_end():
-    rows = [("A", 40, 42, "death"), ("B", 60, 65, None)]
-    with pytest.raises(pr.DataError, match=r"Subject 'A'.*follow_up="):
-        pr.simulate(DEATH, intervals(*rows, last_event=0).assign(x=0), 1)
-    again = pr.simulate(DEATH, intervals(*rows, ("C", 70, 75, None), last_event=0).assign(x=0), 1)
-    np.testing.assert_allclose(again.to_frame()["follow_up"], [45, 65, 75])
+def test_a_few_records_show_a_length_of_follow_up():
+    rows = [("A", 40, 42, "death"), ("B", 60, 65, None), ("C", 70, 75, None), ("D", 9, 14, None)]
+    again = pr.simulate(DEATH, intervals(*rows, last_event=0).assign(x=0), 1)
+    np.testing.assert_allclose(again.to_frame()["follow_up"], [45, 65, 75, 14])
