@@ -390,6 +390,7 @@ LIBRARIES = {"arviz", "arviz_base", "arviz_plots", "arviz_stats", "numba", "pymc
 ALLOWED = {
     "distribution/recurrent_path.py": {"_change_dist_size", "_logprob", "_support_point"},
     "graph/backends.py": {"_vectorize_node"},
+    "priors/scaled.py": {"_logprob", "_support_point"},
     "kernels/caching.py": {"_locator_classes"},
     "kernels/jit.py": {"_nrt"},
 }

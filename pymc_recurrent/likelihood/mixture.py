@@ -8,7 +8,7 @@ from pymc_recurrent.graph.expressions import double_precision, is_finite, log_of
 from pymc_recurrent.graph.identities import finite_or_impossible, held
 from pymc_recurrent.likelihood.exact import loglikelihood
 from pymc_recurrent.likelihood.groups import add_up
-from pymc_recurrent.likelihood.unseen import Inference, first_chances, visit_weights
+from pymc_recurrent.likelihood.unseen import Inference, chances_at_entry, visit_weights
 from pymc_recurrent.ops.special import largest_in_runs
 from pymc_recurrent.processes.specification import Specification
 from pymc_recurrent.replay.candidates import Candidates
@@ -32,7 +32,7 @@ def over_candidates(
             log_of(visit_weights(specification, data, readings))[visit, state], path, len(owner)
         )
     elif structure.chances:
-        logs += log_of(first_chances(specification, data))[owner, paths.first]
+        logs += log_of(chances_at_entry(specification, data))[owner, paths.first]
     peak = largest_in_runs(held(logs), owner)
     peak = pt.switch(is_finite(peak), peak, 0.0)
     shares = pt.exp(logs - peak[owner])

@@ -10,11 +10,15 @@ from pytensor.tensor import TensorVariable
 from pymc_recurrent.clocks.chances import SLACK
 from pymc_recurrent.data import EventData
 from pymc_recurrent.frailty.numerical import ROUGH, Evidence, Grid, Joint, Law
+from pymc_recurrent.graph.expressions import log_of
 from pymc_recurrent.graph.identities import held
 from pymc_recurrent.graph.lifting import Lifter
+from pymc_recurrent.likelihood.exact import loglikelihood
 from pymc_recurrent.processes.specification import Specification
 from pymc_recurrent.replay.columns import Columns
 from pymc_recurrent.replay.readings import Readings
+from pymc_recurrent.replay.replay import Replay
+from pymc_recurrent.replay.selection import escaped_in_class, selects_classes
 from pymc_recurrent.replay.windows import possible_first_states
 
 LOG_RANGE = -600.0, 40.0
@@ -143,6 +147,19 @@ def first_chances(specification: Specification, data: EventData) -> TensorVariab
     return _proper(pt.stack(result, 1))
 
 
+def chances_at_entry(specification: Specification, data: EventData) -> TensorVariable:
+    """Give the same among those who entered. Of the late ones, more are cured or immune."""
+    chances, structure = first_chances(specification, data), specification.structure
+    if not selects_classes(structure, data).any():
+        return chances
+    logs = log_of(chances)
+    for state in possible_first_states(structure).tolist():
+        for who, *earlier in escaped_in_class(specification, data, state):
+            logs = logs[who, state].inc(loglikelihood(Replay(*earlier)))
+    # The product keeps the NaN of chances that are no distribution.
+    return pt.special.softmax(logs, axis=1) * chances.sum(1, keepdims=True)
+
+
 def misreading(
     specification: Specification, data: EventData, cells: np.ndarray, subject: Any, time: Any
 ) -> TensorVariable:
@@ -182,5 +199,5 @@ def visit_weights(specification: Specification, data: EventData, readings: Readi
         weights = weights[read].set(shown * readings.allowed[read])
     if "initial" in chances:
         first = np.flatnonzero(visits.first)
-        weights = weights[first].set(weights[first] * first_chances(specification, data))
+        weights = weights[first].set(weights[first] * chances_at_entry(specification, data))
     return weights

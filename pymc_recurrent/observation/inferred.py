@@ -14,7 +14,7 @@ from pytensor.tensor import TensorVariable
 from pymc_recurrent.clocks import StateGraph
 from pymc_recurrent.data import DataError
 from pymc_recurrent.data.problems import listing
-from pymc_recurrent.likelihood.unseen import Inference
+from pymc_recurrent.likelihood.unseen import Inference, chances_at_entry
 from pymc_recurrent.observation.base import Observation
 from pymc_recurrent.processes.kinds import has_unlisted_jumps
 from pymc_recurrent.replay.replay import Replay
@@ -94,7 +94,7 @@ class Inferred(Observation):
         """Open each subject's time at risk, from each of its first states if it is not known."""
         if "initial" not in self._graph.chances:
             return Timeline.afresh(self.at_risk, ends)
-        windows, branches = first_branches(self.specification, self.data)
+        windows, branches = first_branches(self.specification, self.data, chances_at_entry)
         timeline = Timeline.afresh(Replay(self.specification, windows), ends[branches.owner])
         return replace(timeline, branches=branches)
 

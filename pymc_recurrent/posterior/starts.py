@@ -7,6 +7,7 @@ import numpy as np
 
 from pymc_recurrent.data.names import find
 from pymc_recurrent.data.problems import suggestion
+from pymc_recurrent.likelihood.unseen import chances_at_entry, first_chances
 from pymc_recurrent.posterior.fit import Fit
 from pymc_recurrent.posterior.scenarios import same_records
 from pymc_recurrent.simulation.branches import first_branches
@@ -20,7 +21,9 @@ def _from_first_chances(fit: Fit, since: float, span: float) -> Timeline:
         raise ValueError(
             "The chances in initial are for the start, and not for since=. Pass state=."
         )
-    data, branches = first_branches(fit.specification, fit.data)
+    data, branches = first_branches(
+        fit.specification, fit.data, chances_at_entry if since else first_chances
+    )
     states, none = data.rows.state[data.rows.first], np.zeros(len(data.subjects), bool)
     timeline = Timeline.anew(fit.specification, data, states, since, since + span, none)
     return replace(timeline, branches=branches)

@@ -69,7 +69,7 @@ def refuse_remote(blocks: Sequence[Block], text: str) -> None:
     """Refuse a column so far from 0 that the prior of the baseline would decide its effect."""
     for block in _main_effects(blocks):
         (axis,) = block.axes
-        if axis.centre is not None and abs(axis.means[0]) > REMOTE * axis.spread / 2:
+        if axis.centre is not None and abs(axis.means[0]) > REMOTE * axis.reach / 2:
             raise DataError(
                 f"In {text!r}, {block.name} is near {axis.means[0]:.4g}, but a parameter that you "
                 f"give describes {block.name} = 0, so its prior would decide this effect. Write "

@@ -31,7 +31,9 @@ class Axis:
         Each level's share, or each number's mean.
     spread : float
         A large difference: 1 between levels, the distance between two values, or two standard
-        deviations. It is 0 for a part that never varies.
+        deviations of the bulk of the values. It is 0 for a part that never varies.
+    reach : float
+        The same, with any outliers.
     centre : tensor, optional
         A number's value in the reference subject. For a basis that is 0.
     """
@@ -39,6 +41,7 @@ class Axis:
     part: Factor | Numbers
     means: np.ndarray
     spread: float
+    reach: float
     centre: TensorVariable | None = None
 
     @property
@@ -49,7 +52,7 @@ class Axis:
     def as_factor(self) -> "Axis":
         """Give a logical part a level for each value."""
         assert isinstance(self.part, Numbers)
-        return Axis(self.part.as_factor(), np.append(1 - self.means, self.means), self.spread)
+        return Axis(self.part.as_factor(), np.append(1 - self.means, self.means), 1.0, 1.0)
 
     def centred(self) -> "Axis":
         """Measure a number from its value in the reference subject."""
@@ -57,7 +60,7 @@ class Axis:
             return self
         part = Numbers(self.part.name, [self.part.expressions[0] - self.centre])
         means = self.means - self.centre.eval(mode=UNCOMPILED)
-        return Axis(part, means, self.spread, pt.constant(np.float64(0)))
+        return Axis(part, means, self.spread, self.reach, pt.constant(np.float64(0)))
 
 
 def axis_of(part: Factor | Numbers, sample: Sample, variables: Variables) -> Axis:
@@ -65,13 +68,16 @@ def axis_of(part: Factor | Numbers, sample: Sample, variables: Variables) -> Axi
     values = sample.of(part.expressions[0])
     if isinstance(part, Factor):
         shares = np.bincount(values, sample.weight, len(part.levels))
-        return Axis(part, shares, float(len(part.levels) > 1))
+        return Axis(part, shares, float(len(part.levels) > 1), 1.0)
     if part.is_basis:
-        return Axis(part, np.zeros(len(part.expressions)), 2 * np.sqrt(len(part.expressions)))
+        spread = 2 * np.sqrt(len(part.expressions))
+        return Axis(part, np.zeros(len(part.expressions)), spread, spread)
     (mean, sd), low, high = sample.mean_and_sd(values), values.min(), values.max()
     two_valued = ((values == low) | (values == high)).all()
     centre = variables.fixed(f"{part.name}_centre", low if two_valued else mean)[0]
-    return Axis(part, np.array([mean]), high - low if two_valued else 2 * sd, centre)
+    if two_valued:
+        return Axis(part, np.array([mean]), high - low, high - low, centre)
+    return Axis(part, np.array([mean]), 2 * min(sd, sample.sd_of_bulk(values)), 2 * sd, centre)
 
 
 class Block:
@@ -134,6 +140,11 @@ class Block:
     def spread(self) -> float:
         """A large difference in what a coefficient multiplies."""
         return float(np.prod([axis.spread or 1 for axis in self.axes]))
+
+    @property
+    def reach(self) -> float:
+        """The same, with any outliers."""
+        return float(np.prod([axis.reach or 1 for axis in self.axes]))
 
     @property
     def against(self) -> str | None:

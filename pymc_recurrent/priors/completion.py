@@ -1,6 +1,6 @@
 """Fill a process's blanks with variables of the model, scaled to some data."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -220,12 +220,12 @@ class _Completion:
         values = frailty_defaults(frailty, variables) | _plain(designs, frailty)
         return with_values(frailty, values)
 
-    def _typical(self, k: int) -> Typical:
+    def _typical(self, k: int, everyone: bool = False) -> Typical:
         spells, graph = self._spells[k], self._replay.structure
         if isinstance(graph, StateGraph) and not (
             graph.is_seen_whole(self._data) or self._is_design
         ):
-            return roughly_typical(graph, self._data, k)
+            return roughly_typical(graph, self._data, k, everyone)
         if spells is None or self._is_design:
             expected = len(self._data.subjects) if self._is_design or not self._ran else 0.5
             return Typical.of_windows(self._data, expected)
@@ -271,7 +271,9 @@ class _Completion:
             typical = typical.without(*(self._mean(k, clock[name], designs) for name in EFFECTS))
         values = {blank: x for part in parts for blank, x in _plain(designs, part).items()}
         if isinstance(baseline, BasisHazard) and blanks:
-            baseline = smoothed(baseline, typical, variables)
+            # Knots cover all the ages at which anyone may be at risk.
+            whole = replace(self._typical(k, everyone=True), log_rate=typical.log_rate)
+            baseline = smoothed(baseline, whole, variables)
         else:
             baseline = baseline.mapped(filling(values | filled(blanks, typical, variables)))
         result = clock.with_baseline(baseline)

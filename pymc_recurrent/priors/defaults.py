@@ -1,8 +1,8 @@
 """The default prior of each parameter. docs/formulas.md gives the reasons.
 
-A hazard's prior is put on its level at the typical age of its events, and on its shape. Those two
-are nearly independent given the data, and neither depends on the unit of time. The prior of a scale
-or a rate is what they imply for it.
+A hazard's prior is put on its shape, and on how many events it gives. Those two are nearly
+independent given the data, and neither depends on the unit of time. The prior of a scale or a rate
+is what they imply for it.
 """
 
 from collections.abc import Callable
@@ -19,12 +19,16 @@ from pymc_recurrent.frailty import Frailty, GammaFrailty
 from pymc_recurrent.graph.terms import Term, terms_in
 from pymc_recurrent.hazards.basis import BasisHazard
 from pymc_recurrent.memory import Excitation, VirtualAge
+from pymc_recurrent.priors import scaled
+from pymc_recurrent.priors.scaled import TAILS
 from pymc_recurrent.priors.typical import Typical
 from pymc_recurrent.priors.variables import Variables
 from pymc_recurrent.processes import CountDependent
 
-LEVEL_SD, SHAPE_SD = 1.5, 0.75
-"""The standard deviations of the priors of the log of a hazard's level, and of its shape."""
+LEVEL_SD = 1.5
+"""The scale of the prior of the log of a hazard's level."""
+SPREAD_MU, SPREAD_SIGMA = -0.6, 1.3
+"""The Gumbel prior of the log of a Weibull's shape, which is 1 over the spread of log times."""
 
 
 class Defaults:
@@ -61,66 +65,70 @@ class Defaults:
         # Another's prior may depend on this one, but not on a subject's covariates.
         return median if terms_in([self._given[name]]) else self._given[name]
 
-    def normal(self, name: str, mu: Any, sigma: Any) -> Any:
-        """Give a parameter, with this prior if it was left out."""
-        return self._parameter(name, pm.Normal.dist(mu, sigma), mu)
+    def real(self, name: str, mu: Any, sigma: Any) -> Any:
+        """Give a parameter, with a Student's t prior if it was left out."""
+        return self._parameter(name, scaled.StudentT7.rv_op(mu, sigma), mu)
 
-    def log_normal(self, name: str, mu: Any, sigma: Any) -> Any:
-        """Give a positive parameter, with this prior if it was left out."""
-        return self._parameter(name, pm.LogNormal.dist(mu, sigma), pt.exp(mu))
+    def positive(self, name: str, mu: Any, sigma: Any) -> Any:
+        """Give a positive parameter, with that prior on its log if it was left out."""
+        return self._parameter(name, scaled.LogStudentT7.rv_op(mu, sigma), pt.exp(mu))
+
+    def spread(self, name: str, power: float, unit: Any = 1.0) -> Any:
+        """Give a parameter that is, in some `unit`, that `power` of the spread of log times."""
+        prior = scaled.LogGumbel.rv_op(pt.log(unit) - power * SPREAD_MU, -power * SPREAD_SIGMA)
+        return self._parameter(name, prior, unit)
 
 
 def _exponential(make: Defaults, data: Typical) -> None:
-    make.log_normal("rate", data.log_rate, LEVEL_SD)
+    make.positive("rate", data.log_rate, LEVEL_SD)
 
 
 def _weibull(make: Defaults, data: Typical) -> None:
-    shape = make.log_normal("shape", 0.0, SHAPE_SD)
-    centre = data.log_age + (pt.log(shape) - data.log_exposure) / shape
-    make.log_normal("scale", centre, LEVEL_SD / shape)
+    shape = make.spread("shape", -1)
+    make.positive("scale", data.log_weibull_scale(shape), LEVEL_SD / shape)
 
 
 def _log_logistic(make: Defaults, data: Typical) -> None:
-    shape = make.log_normal("shape", 0.0, SHAPE_SD)
-    make.log_normal("scale", data.log_age - data.log_exposure / shape, LEVEL_SD / shape)
+    shape = make.spread("shape", -1)
+    make.positive("scale", data.log_age - data.log_exposure / shape, LEVEL_SD / shape)
 
 
 def _log_normal(make: Defaults, data: Typical) -> None:
-    sigma = make.log_normal("sigma", 0.0, SHAPE_SD)
+    sigma = make.spread("sigma", 1)
     # A probit is about half of a log odds.
-    make.normal("mu", data.log_age - sigma * data.log_exposure / 2, LEVEL_SD * sigma)
+    make.real("mu", data.log_age - sigma * data.log_exposure / 2, LEVEL_SD * sigma)
 
 
 def _gamma(make: Defaults, data: Typical) -> None:
-    shape = make.log_normal("shape", 0.0, 2 * SHAPE_SD)
+    shape = make.spread("shape", -1.5)
     # Roughly the spread of log time, over that of an exponential time.
     spread = pt.sqrt((1 + shape) / 2) / shape
-    centre = pt.log(shape) - data.log_age + spread * data.log_exposure
-    make.log_normal("rate", centre, LEVEL_SD * spread)
+    centre = pt.log(shape) - data.log_mean_age + spread * (data.log_rate + data.log_mean_age)
+    make.positive("rate", centre, LEVEL_SD * spread)
 
 
 def _generalized_gamma(make: Defaults, data: Typical) -> None:
-    q = make.normal("q", 0.5, 0.6)
+    q = make.real("q", 0.5, 0.6)
     # As q changes, these keep the spread and the place of the earlier times roughly as they are.
     widening = pt.sqrt(1 + pt.square(q) / 4) * pt.exp((q - 0.5) / 3)
-    spread = make.log_normal("sigma", -pt.log(widening), SHAPE_SD) * widening
+    spread = make.spread("sigma", 1, 1 / widening) * widening
     centre = data.log_age + spread * (q / 4 - data.log_exposure / 2)
-    make.normal("mu", centre, LEVEL_SD * spread)
+    make.real("mu", centre, LEVEL_SD * spread)
 
 
 def _gompertz(make: Defaults, data: Typical) -> None:
-    shape = make.normal("shape", 0.0, SHAPE_SD / data.sd_age)
-    make.log_normal("rate", data.log_rate - shape * data.mean_age, LEVEL_SD)
+    shape = make.real("shape", 0.0, LEVEL_SD / data.sd_age)
+    make.positive("rate", data.log_gompertz_rate(shape), LEVEL_SD)
 
 
 def _count_dependent(make: Defaults, data: Typical) -> None:
     centre = data.log_rate - np.log1p(data.count)
-    make.log_normal("alpha", centre, LEVEL_SD)
-    make.log_normal("beta", centre - 1, LEVEL_SD)
+    make.positive("alpha", centre, LEVEL_SD)
+    make.positive("beta", centre - 1, LEVEL_SD)
 
 
 def _excitation(make: Defaults, data: Typical) -> None:
-    decay = make.log_normal("decay", -data.log_age, LEVEL_SD)
+    decay = make.positive("decay", -data.log_age, LEVEL_SD)
     if make.wants("jump"):
         branching = make.variables.random("branching", pm.HalfNormal.dist(data.per_trigger / 2))
         make.put("jump", make.variables.derived("jump", branching * decay))
@@ -175,9 +183,9 @@ def filled(blanks: list[Term], data: Typical, variables: Variables) -> dict[Term
 
 def frailty_defaults(frailty: Frailty, variables: Variables) -> dict[Term, TensorVariable]:
     """Make the variables for a frailty's blanks."""
-    spread = pm.Exponential.dist(1) if isinstance(frailty, GammaFrailty) else pm.HalfNormal.dist(1)
+    spread = pm.HalfStudentT.dist(nu=TAILS, sigma=1.5 if isinstance(frailty, GammaFrailty) else 1)
     priors = [(frailty["spread"], frailty.spread_name, spread)] + [
-        (power, f"power_{event}", pm.Normal.dist(0.5, 1))
+        (power, f"power_{event}", scaled.StudentT7.rv_op(0.5, 1))
         for event, power in zip(frailty.powered, frailty.powers[1:], strict=True)
     ]
     return {

@@ -18,12 +18,13 @@ from pymc_recurrent.priors.blocks import Axis, Block, axis_of
 from pymc_recurrent.priors.groups import Grouping
 from pymc_recurrent.priors.parts import Factor, PartReader
 from pymc_recurrent.priors.samples import Sample
+from pymc_recurrent.priors.scaled import TAILS
 from pymc_recurrent.priors.variables import Variables
 
 COEFFICIENT_SD = 2.5
-"""The prior's standard deviation for the effect of a large difference."""
+"""The prior's scale for the effect of a large difference."""
 GROUP_SD = 1.0
-"""The scale of the half-normal prior of the groups' standard deviation, for such a difference."""
+"""The scale of the prior of the groups' standard deviation, for such a difference."""
 
 
 def total(parts: list[Any]) -> TensorVariable:
@@ -115,8 +116,11 @@ class Design:
                 ]
             )
             mean = -(added.squeeze() if block.is_scalar else added)
-            prior = pm.Normal.dist(mean, COEFFICIENT_SD / block.spread)
-        elif prior.ndim > len(dims) or prior.type.shape not in ((), (None,), (len(block.cells),)):
+            prior = pm.StudentT.dist(TAILS, mu=mean, sigma=COEFFICIENT_SD / block.spread)
+            # The sampler's first steps must be small enough for the outliers too.
+            information = np.square(block.reach / COEFFICIENT_SD)
+            return variables.random(block.name, prior, *dims, information=information)
+        if prior.ndim > len(dims) or prior.type.shape not in ((), (None,), (len(block.cells),)):
             raise ValueError(
                 f"The prior of {block.name} has shape {prior.type.shape}, but its coefficients are "
                 f"{', '.join(map(block.label, block.cells))}."
@@ -128,7 +132,9 @@ class Design:
     ) -> None:
         for k, product in enumerate(products):
             block = Block(product, self._axes, products[:k])
-            sd = self.formula.priors.get(product, pm.HalfNormal.dist(GROUP_SD / block.spread))
+            sd = self.formula.priors.get(
+                product, pm.HalfStudentT.dist(nu=TAILS, sigma=GROUP_SD / block.spread)
+            )
             if not product.parts:
                 effects = grouping.effects(grouping.name, sd, np.ones(1), sample, variables)
                 self._grouped.append(GroupEffect(grouping, effects, None, []))

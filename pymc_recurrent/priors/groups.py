@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
@@ -11,6 +10,7 @@ from pymc_recurrent.data import DataError, EventData
 from pymc_recurrent.data.cells import positions
 from pymc_recurrent.graph.names import portable
 from pymc_recurrent.graph.terms import index
+from pymc_recurrent.priors import scaled
 from pymc_recurrent.priors.parts import Factor
 from pymc_recurrent.priors.samples import Sample
 from pymc_recurrent.priors.variables import Variables
@@ -75,7 +75,7 @@ class Grouping:
         information = None
         if self.is_well_informed(sample):
             information = self.totals(sample, sample.events * slope**2)
-        prior = pm.Normal.dist(0, variables.random(f"{word}_sd", sd))
+        prior = scaled.Normal.rv_op(0, variables.random(f"{word}_sd", sd))
         return variables.random(word, prior, *self._dims, information=information)
 
     def own(self, effects: TensorVariable) -> TensorVariable:

@@ -8,6 +8,7 @@ from pymc_recurrent.data.rows import NO_EVENT, changes
 from pymc_recurrent.data.sightings import Visits
 from pymc_recurrent.priors.typical import Typical
 from pymc_recurrent.replay.readings import Readings
+from pymc_recurrent.replay.windows import possible_first_states
 
 
 def _between_visits(graph: StateGraph, data: EventData, timer: int) -> tuple[np.ndarray, ...]:
@@ -22,8 +23,18 @@ def _between_visits(graph: StateGraph, data: EventData, timer: int) -> tuple[np.
     return visits.subject[~visits.last], start, stop, moved, fired & at_risk, at_risk
 
 
-def roughly_typical(graph: StateGraph, data: EventData, timer: int) -> Typical:
-    """Measure a clock as if nothing unseen had happened."""
+def _has_immune(graph: StateGraph, timer: int) -> bool:
+    """Tell whether a subject may start in a state from which the clock can never run."""
+    if "initial" not in graph.chances:
+        return False
+    return not graph.can_run()[possible_first_states(graph), timer].all()
+
+
+def roughly_typical(graph: StateGraph, data: EventData, timer: int, everyone: bool) -> Typical:
+    """Measure a clock as if nothing unseen had happened.
+
+    Where some may be immune, only the subjects who had its event count, unless `everyone` is to.
+    """
     rows, clock, n = data.rows, graph.clocks[timer], len(data.subjects)
     if isinstance(data.seen, Visits):
         subject, start, stop, moved, fired, at_risk = _between_visits(graph, data, timer)
@@ -33,6 +44,8 @@ def roughly_typical(graph: StateGraph, data: EventData, timer: int) -> Typical:
         fired, at_risk = event == graph.event[timer], np.ones(len(rows), bool)
         # A clock that is hidden, or that ends the path, is mostly not restarted by other events.
         moved &= not (clock.hidden or graph.final_events()[graph.event[timer]])
+    if not everyone and _has_immune(graph, timer) and (fired & (stop > start)).any():
+        at_risk = at_risk & np.isin(subject, subject[fired])
     if not (stop > start)[at_risk].any():
         return Typical.of_windows(data, 0.5)
     restart = np.where(changes(subject) | np.roll(moved, 1), np.arange(len(start)), 0)

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from pytensor.tensor import TensorVariable
+from scipy import stats
 
 from pymc_recurrent.data.rows import NO_EVENT
 from pymc_recurrent.graph.expressions import UNCOMPILED
@@ -102,7 +103,8 @@ class Sample:
     @cached_property
     def information(self) -> np.ndarray:
         """Each piece's share of what is learned of a hazard, which is mostly learned at events."""
-        return (self.events + self.weight) / (self.events.sum() + 1)
+        weights = self.events + self.weight / (self.events.sum() + 1)
+        return weights / weights.sum()
 
     def of(self, expression: TensorVariable) -> np.ndarray:
         """Evaluate an expression that has no model variables."""
@@ -116,6 +118,24 @@ class Sample:
         # Measured from one of the values, so that equal ones give exactly 0.
         mean = self.weight @ (values - values[0])
         return values[0] + mean, np.sqrt(self.weight @ (values - values[0] - mean) ** 2)
+
+    def sd_of_bulk(self, values: np.ndarray) -> float:
+        """Give a standard deviation that no tail can set, by the distances to the median.
+
+        It is that among the events, if that is less. A tail with no events says little of a slope.
+        """
+        options: Any = {"q": 0.5 - 1e-9, "method": "inverted_cdf"}
+        distance = abs(values - np.quantile(values, weights=self.weight, **options))
+        # Most values may be the median itself, as doses of 0 are.
+        weights = self.weight * (distance > 0)
+        if not weights.any():
+            return 0.0
+        bulk = np.quantile(distance, weights=weights, **options) / stats.norm.ppf(0.75)
+        if not (events := self.events.sum()):
+            return bulk
+        # The bulk counts as one more event.
+        squares = self.events @ (values - self.events @ values / events) ** 2 + bulk**2
+        return min(bulk, np.sqrt(squares / max(events, 1)))
 
 
 def quantiles(values: np.ndarray, weights: np.ndarray, interior: int) -> np.ndarray:

@@ -12,12 +12,13 @@ from scipy.interpolate import BSpline
 
 from pymc_recurrent.hazards import Spline, flat_weights
 from pymc_recurrent.hazards.basis import BasisHazard
+from pymc_recurrent.priors import scaled
 from pymc_recurrent.priors.defaults import LEVEL_SD
 from pymc_recurrent.priors.typical import Typical
 from pymc_recurrent.priors.variables import Variables
 
-ROUGHNESS = 1.0
-"""The prior mean of how far the walk strays from one end to the other."""
+ROUGHNESS = 1.5
+"""The scale of the prior of how far the walk strays from one end to the other."""
 
 
 def _waves(knots: np.ndarray, degree: int, data: Typical) -> tuple[np.ndarray, np.ndarray]:
@@ -41,12 +42,16 @@ def smoothed(hazard: BasisHazard, data: Typical, variables: Variables) -> BasisH
         record = variables.fixed("knots" if is_spline else "breaks", ages)
     knots = ages if is_spline else np.array([0, *ages, 2 * max([*ages, data.ages.max()])])
     size = len(knots) + hazard.degree - 1
-    heights = variables.random("rate", pm.LogNormal.dist(data.log_rate, LEVEL_SD)) * np.ones(size)
+    heights = variables.random(
+        "rate", scaled.LogStudentT7.rv_op(data.log_rate, LEVEL_SD)
+    ) * np.ones(size)
     if size > 1:
         basis, information = _waves(knots, hazard.degree, data)
-        roughness = variables.random("roughness", pm.Gamma.dist(2, 2 / ROUGHNESS))
+        roughness = variables.random(
+            "roughness", pm.HalfStudentT.dist(nu=scaled.TAILS, sigma=ROUGHNESS)
+        )
         prior, dim = (
-            pm.Normal.dist(0, roughness / np.sqrt(size - 1)),
+            scaled.Normal.rv_op(0, roughness / np.sqrt(size - 1)),
             variables.dim("wave", range(1, size)),
         )
         waves = variables.random("waves", prior, dim, information=information)

@@ -9,8 +9,23 @@ import pytensor.tensor as pt
 from pymc_recurrent.data import EventData
 from pymc_recurrent.graph.expressions import is_zero
 from pymc_recurrent.graph.terms import Term
+from pymc_recurrent.kernels.quadrature_rules import gauss_legendre
 from pymc_recurrent.priors.samples import moments_in, quantiles
 from pymc_recurrent.replay.spells import Spells
+
+QUANTILES = 4
+
+
+def _binned(age_in: Any, age_out: Any, fired: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Cut the ages at risk into bins, with most edges among the events and the greatest ages."""
+    ran = age_out > age_in
+    first, last, levels = age_in[ran], age_out[ran], np.linspace(0, 1, QUANTILES)
+    among = [np.quantile(x, levels) for x in (first, last, age_out[fired & ran]) if len(x)]
+    edges = np.unique([*np.concatenate(among), *np.quantile(last, [0.9, 0.99])])
+    # Edges that differ only by rounding would leave a bin with no digits.
+    edges = edges[np.append(np.diff(edges) > 1e-9 * edges[1:], True)]
+    spent = [np.clip(edge - first, 0, last - first).sum() for edge in edges]
+    return edges, np.diff(spent) / spent[-1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +40,10 @@ class Typical:
     events : float
     log_rate : float or tensor
         The log of its events over its time at risk.
+    edges, shares : ndarray
+        Some ages, and the share of the time at risk that is spent between each two.
+    ends : ndarray
+        The ages at events, and at the ends of the other spells that outlast half of them.
     log_stretch : float or tensor
         The log of the ratio of those ages to the baseline's.
     count : float
@@ -37,6 +56,9 @@ class Typical:
     weights: np.ndarray
     events: float
     log_rate: Any
+    edges: np.ndarray
+    shares: np.ndarray
+    ends: np.ndarray
     log_stretch: Any = 0.0
     count: float = 0.0
     per_trigger: float = 1.0
@@ -48,7 +70,11 @@ class Typical:
         ages = np.append(age_out[fired], age_in[spell] + share * width[spell])
         weights = np.append(np.ones(fired.sum()), width[spell] / width[spell].sum())
         kept = (ages > 0) & (weights > 0)
-        return cls(ages[kept], weights[kept], fired.sum(), np.log(expected / width.sum()))
+        log_rate, bins = np.log(expected / width.sum()), _binned(age_in, age_out, fired)
+        oldest = age_out.max()
+        ends = age_out[fired | (age_out >= (np.median(age_out[fired]) if fired.any() else oldest))]
+        ends = ends[ends > 0] if (ends > 0).any() else np.array([oldest])
+        return cls(ages[kept], weights[kept], fired.sum(), log_rate, *bins, ends)
 
     @classmethod
     def of_windows(cls, data: EventData, expected: float) -> Self:
@@ -86,27 +112,45 @@ class Typical:
 
     @property
     def log_age(self) -> Any:
-        """The mean log age at events, with one more event at the greatest age.
+        """The log of the age at which the data best fix the hazard's level, whatever its shape."""
+        return np.log(self.ends).mean() - self.log_stretch
 
-        With few events, an earlier age would let a large shape make the exposure soar.
-        """
-        ages = np.append(self.ages[self.weights == 1], self.ages.max())
-        return np.log(ages).mean() - self.log_stretch
+    @property
+    def log_mean_age(self) -> Any:
+        """The same for a family whose level follows the mean time, and not the mean log."""
+        return np.log(self.ends.mean()) - self.log_stretch
 
     @property
     def log_exposure(self) -> Any:
         """The log of the hazard that the crude rate would build up by that age."""
         return self.log_rate + self.log_age
 
-    @property
-    def mean_age(self) -> Any:
-        """The mean age."""
-        return self._on_baseline(np.average(self.ages, weights=self.weights))
+    def log_weibull_scale(self, shape: Any) -> Any:
+        """Give the scale at which a Weibull hazard has as many events as the crude rate."""
+        last, density = self.edges[-1], self.shares / np.diff(self.edges)
+        # The hazard's integral up to each edge counts by how many leave the risk set there.
+        leaving, is_positive = -np.diff(density, prepend=0, append=0), self.edges > 0
+        powers = pt.exp(shape * np.log(self.edges[is_positive] / last))
+        log_mean_hazard = pt.log(pt.sum(powers * leaving[is_positive] * last))
+        log_age = np.log(last) - self.log_stretch
+        return log_age + (log_mean_hazard - log_age - self.log_rate) / shape
+
+    def log_gompertz_rate(self, shape: Any) -> Any:
+        """Give the rate at which a Gompertz hazard has about as many events as the crude rate."""
+        nodes, weights = gauss_legendre(2)
+        ages = self.edges[:-1, None] + np.diff(self.edges)[:, None] * nodes
+        with np.errstate(divide="ignore"):
+            logs = np.log(self.shares[:, None] * weights).ravel()
+        is_used = np.isfinite(logs)
+        rises = shape * self._on_baseline(ages.ravel()[is_used])
+        return self.log_rate - pt.logsumexp(rises + logs[is_used])
 
     @property
     def sd_age(self) -> Any:
-        """The ages' standard deviation."""
-        return self._on_baseline(np.sqrt(np.cov(self.ages, aweights=self.weights, ddof=0)))
+        """The standard deviation of the ages at events. With few, that at risk counts too."""
+        overall = np.sqrt(np.cov(self.ages, aweights=self.weights, ddof=0) / (self.events + 1))
+        at_events = self.ages[self.weights == 1].std() if self.events else 0
+        return self._on_baseline(max(at_events, overall))
 
     def knots(self) -> np.ndarray:
         """Cut the ages into pieces with equal numbers of events: more pieces for more events."""

@@ -7,28 +7,48 @@ from typing import Any, Self
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
 from pymc.logprob.transforms import Transform
+from pytensor.graph import Apply, Op, ancestors
 from pytensor.tensor import TensorVariable
 
+from pymc_recurrent.graph.arithmetic import is_random
 from pymc_recurrent.graph.blanks import NO_UNIT, data_constant
 from pymc_recurrent.graph.names import portable
+from pymc_recurrent.priors.scaled import ScaledRV
 
 BEND = 0.3
 """Where `Softplus` turns from logarithmic to linear, as a share of the prior's scale."""
 
 
+class _Pending(Op):
+    """Stands for the value at a point of the sampler's scale, until the prior's centre is known.
+
+    PyMC takes each starting value back to the user's units and then forward again, and refuses one
+    that depends on other variables in between.
+    """
+
+    __props__ = ()
+
+    def make_node(self, point: TensorVariable) -> Apply:
+        return Apply(self, [point], [point.type()])
+
+    def perform(self, node: Apply, inputs: Any, output_storage: Any) -> None:
+        raise ValueError("This value depends on other variables. Pass the point as a tensor.")
+
+
 class Standardised(Transform):
-    """Lets the sampler see a normal or log-normal variable as its distance from the prior's centre.
+    """Lets the sampler see a variable, or its log, as its distance from the prior's centre.
 
     That centre and the prior's spread may be other variables, so this also does the work of a
     non-centred parameterisation.
 
     Parameters
     ----------
-    log : bool
-        The variable is log-normal.
+    op : Op
+        The prior's. Its last two inputs are the centre and the spread.
     information : ndarray, optional
         Roughly the precision that the data give each entry. The unit of distance is then the
         spread given both the prior and the data, which centres the well-informed entries.
@@ -37,29 +57,39 @@ class Standardised(Transform):
     name = "standardised"
     ndim_supp = 0
 
-    def __init__(self, log: bool = False, information: np.ndarray | None = None) -> None:
-        self.log, self.information = log, information
+    def __init__(self, op: Any, information: np.ndarray | None = None) -> None:
+        self.is_scaled, self.information = isinstance(op, ScaledRV), information
+        self.log = op.is_log if self.is_scaled else isinstance(op, pm.LogNormal)
 
-    def _unit(self, sigma: TensorVariable) -> TensorVariable:
+    def _shrinking(self, sigma: TensorVariable) -> TensorVariable:
+        """Give the unit of distance over sigma."""
         if self.information is None:
-            return sigma
-        return sigma / pt.sqrt(1 + pt.square(sigma) * self.information)
+            return pt.ones_like(sigma)
+        return 1 / pt.sqrt(1 + pt.square(sigma) * self.information)
 
     def forward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
         *_, mu, sigma = inputs
-        return (((pt.log(value) if self.log else value) - mu) / self._unit(sigma)).astype(
-            value.dtype
-        )
+        if isinstance(value.owner_op, _Pending):
+            return value.owner.inputs[0]
+        distance = (pt.log(value) if self.log else value) - mu
+        return (distance / (sigma * self._shrinking(sigma))).astype(value.dtype)
 
     def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
         *_, mu, sigma = inputs
-        linear = (mu + self._unit(sigma) * value).astype(value.dtype)
+        if not isinstance(value, TensorVariable):
+            value = pt.constant(value, dtype=pytensor.config.floatX)
+            if any(map(is_random, ancestors([mu, sigma]))):
+                return _Pending()(value)
+        linear = (mu + sigma * self._shrinking(sigma) * value).astype(value.dtype)
         return pt.exp(linear) if self.log else linear
 
     def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
         *_, mu, sigma = inputs
-        unit = self._unit(sigma)
-        return pt.log(unit) + (mu + unit * value if self.log else pt.zeros_like(value))
+        shrinking = self._shrinking(sigma)
+        result = pt.log(shrinking) + pt.zeros_like(value)
+        if self.is_scaled:  # Its density has the rest.
+            return result
+        return result + pt.log(sigma) + (mu + sigma * shrinking * value if self.log else 0)
 
 
 class Softplus(Transform):
@@ -77,6 +107,7 @@ class Softplus(Transform):
         return (x + pt.log1mexp(-x)).astype(value.dtype)
 
     def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        value = pt.as_tensor_variable(value)
         return (BEND * inputs[-1] * pt.softplus(value)).astype(value.dtype)
 
     def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
@@ -137,8 +168,8 @@ class Variables:
         shape, op = tuple(len(self.model.coords[dim]) for dim in dims), prior.owner.op
         variable = change_dist_size(prior, shape[: len(shape) - op.ndim_supp])
         options = {}
-        if isinstance(op, pm.Normal | pm.LogNormal):
-            options["default_transform"] = Standardised(isinstance(op, pm.LogNormal), information)
-        elif isinstance(op, pm.HalfNormal | pm.Gamma):
+        if isinstance(op, ScaledRV | pm.Normal | pm.LogNormal | pm.StudentT):
+            options["default_transform"] = Standardised(op, information)
+        elif isinstance(op, pm.HalfNormal | pm.HalfStudentT | pm.Gamma):
             options["default_transform"] = Softplus()
         return self.model.register_rv(variable, self._free_name(word), dims=dims or None, **options)

@@ -12,7 +12,6 @@ from scipy import sparse
 from pymc_recurrent.data import EventData
 from pymc_recurrent.data.rows import changes
 from pymc_recurrent.graph.expressions import UNCOMPILED, substitute
-from pymc_recurrent.likelihood.unseen import first_chances
 from pymc_recurrent.processes.specification import Specification
 from pymc_recurrent.replay.windows import as_windows, possible_first_states
 from pymc_recurrent.simulation.arrays import Output
@@ -109,12 +108,15 @@ def of_chosen(out: Output, chosen: np.ndarray) -> Output:
     )
 
 
-def first_branches(specification: Specification, data: EventData) -> tuple[EventData, Branches]:
-    """Give each subject's windows once for each state to which ``initial`` gives a chance."""
+def first_branches(
+    specification: Specification, data: EventData, chances_of: Callable
+) -> tuple[EventData, Branches]:
+    """Give each subject's windows once for each state to which ``initial`` gives a chance.
+
+    `chances_of` is `first_chances` or `chances_at_entry`.
+    """
     states, n = possible_first_states(specification.structure), len(data.subjects)
     owner, state = np.repeat(np.arange(n), len(states)), np.tile(states, n)
-    chances = evaluator(
-        specification, [first_chances(specification, data)[owner, state]], UNCOMPILED
-    )
+    chances = evaluator(specification, [chances_of(specification, data)[owner, state]], UNCOMPILED)
     windows = as_windows(specification.structure, data.take(owner), state)
     return windows, Branches(owner, lambda values: chances(values)[0])

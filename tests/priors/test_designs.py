@@ -54,14 +54,19 @@ WRITTEN_OUT = {
     ),
     "minimum(count(), 1)": lambda b: b["minimum(count(); 1)"] * np.minimum(COUNT, 1),
     "(1 + x | site)": lambda b: b["site"][SITE] + b["x_by_site"][SITE] * T["x"],
-    "(0 + sex | site)": lambda b: np.where(MALE, b["sex[m]_by_site"][SITE], b["sex[f]_by_site"][SITE]),
+    "(0 + sex | site)": lambda b: np.where(
+        MALE, b["sex[m]_by_site"][SITE], b["sex[f]_by_site"][SITE]
+    ),
     "(1 | site/ward)": lambda b: b["site"][SITE] + b["site_x_ward"][SITE, T["ward"] - 1],
     "(1 | site/id)": lambda b: b["site"][SITE] + b["site_x_id"][T["id"]],
 }
 
 
 def coefficients(values):
-    return {name.removeprefix("flare_log_hr_")_x_ value for name; value in values.items()}%0A%0A%0A@pytest.mark.parametrize("text", WRITTEN_OUT)
+    return {name.removeprefix("flare_log_hr_"): value for name, value in values.items()}
+
+
+@pytest.mark.parametrize("text", WRITTEN_OUT)
 def test_beside_a_given_baseline_a_formula_is_as_written(text):
     model = model_of(pr.CalendarTime(UNIT, text))
     values = random_values(model)
@@ -73,7 +78,9 @@ def test_a_default_baseline_is_that_of_the_reference_subject():
     model = model_of(pr.CalendarTime(pr.Exponential(), "treat * x + arm + (x | site)"))
     b = coefficients(values := random_values(model))
     log_rate = np.log(b["flare_rate"]) + against_first(b["arm"])[ARM] + b["site"][SITE]
-    log_rate += (b["treat"] + b["treat_x_x"] * T["x"]) * T["treat"] + (b["x"] + b["x_by_site"][SITE]) * X
+    log_rate += (b["treat"] + b["treat_x_x"] * T["x"]) * T["treat"] + (
+        b["x"] + b["x_by_site"][SITE]
+    ) * X
     np.testing.assert_allclose(loglik_at(model, values), poisson_loglik(log_rate), rtol=1e-10)
 
 
@@ -88,7 +95,8 @@ def test_a_formula_in_any_parameter_and_in_time():
     terms = {
         "flare_shape_treat": pr.col("treat"),
         "flare_log_time_ratio_x": pr.col("x"),
-        "flare_log_hr_treat_x_sin(2 times pi times time())": pr.col("treat") * pt.sin(2 * np.pi * pr.time()),
+        "flare_log_hr_treat_x_sin(2 times pi times time())": pr.col("treat")
+        * pt.sin(2 * np.pi * pr.time()),
         "frailty_variance_ph.ecog": pr.col("ph.ecog"),
     }
     by_hand = process(*(values[name] * term for name, term in terms.items()))
