@@ -40,12 +40,18 @@ def _with_listed_subjects(df: Any, subject: Any, subjects: Any) -> tuple[Table, 
 
 
 def _fill_subject_columns(
-    reading: Reading, used: list[Any], is_event: np.ndarray, times: Any, stand_in: np.ndarray
+    reading: Reading,
+    used: list[Any],
+    is_event: np.ndarray,
+    times: Any,
+    stand_in: np.ndarray,
+    has_end: bool,
 ) -> None:
     """Copy each subject's single value of a column to all its rows. Note the unclear columns."""
     table = reading.table
     skip = [table.subject_column, *table.joined, *map(table.header, used)]
-    filled = {}
+    # With no end, a table with one row for each subject is of lifetimes, and not a log.
+    is_log, filled = has_end or len(table.frame) > len(table.subjects) or not is_event.all(), {}
     for name in table.frame.columns.difference(skip, sort=False):
         column = table.frame[name]
         code, is_given = comparable(column), ~is_blank(column)
@@ -59,7 +65,7 @@ def _fill_subject_columns(
             continue
         filled[name] = column.iloc[source].set_axis(column.index)
         varies = changes(code[given])[1:].any()
-        if varies and _comes_with_events(table, is_given, is_event, times, stand_in):
+        if is_log and varies and _comes_with_events(table, is_given, is_event, times, stand_in):
             reading.unclear[name] = (
                 f"Subject {show(table.subjects[table.subject[given[0]]])} "
                 f"has {name!r} only beside an event, so it may be known only afterwards, as a "
@@ -198,7 +204,9 @@ def read_events(
         event = f"{time} is an event"
         table.frame = table.frame.assign(**{event: ~stand_in})
     code, moments = reading.read_events(event, are_names=complete), read_moments(table, time)
-    _fill_subject_columns(reading, listed(time, event), code != NO_EVENT, moments.values, stand_in)
+    _fill_subject_columns(
+        reading, listed(time, event), code != NO_EVENT, moments.values, stand_in, end is not None
+    )
     starts = None if start is None else read_setting(table, start, "start", moments.zone)
     # With index events, each subject starts at its first.
     first = moments if starts is None and options.get("index_event") else starts

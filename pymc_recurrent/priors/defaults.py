@@ -59,9 +59,9 @@ class Defaults:
         self.made[self._blanks[name]] = value.astype("float64")
         return value
 
-    def _parameter(self, name: str, prior: TensorVariable, median: Any) -> Any:
+    def _parameter(self, name: str, prior: TensorVariable, median: Any, **options: Any) -> Any:
         if self.wants(name):
-            return self.put(name, self.variables.random(name, prior))
+            return self.put(name, self.variables.random(name, prior, **options))
         # Another's prior may depend on this one, but not on a subject's covariates.
         return median if terms_in([self._given[name]]) else self._given[name]
 
@@ -69,9 +69,9 @@ class Defaults:
         """Give a parameter, with a Student's t prior if it was left out."""
         return self._parameter(name, scaled.StudentT7.rv_op(mu, sigma), mu)
 
-    def positive(self, name: str, mu: Any, sigma: Any) -> Any:
+    def positive(self, name: str, mu: Any, sigma: Any, **options: Any) -> Any:
         """Give a positive parameter, with that prior on its log if it was left out."""
-        return self._parameter(name, scaled.LogStudentT7.rv_op(mu, sigma), pt.exp(mu))
+        return self._parameter(name, scaled.LogStudentT7.rv_op(mu, sigma), pt.exp(mu), **options)
 
     def spread(self, name: str, power: float, unit: Any = 1.0) -> Any:
         """Give a parameter that is, in some `unit`, that `power` of the spread of log times."""
@@ -104,7 +104,9 @@ def _gamma(make: Defaults, data: Typical) -> None:
     # Roughly the spread of log time, over that of an exponential time.
     spread = pt.sqrt((1 + shape) / 2) / shape
     centre = pt.log(shape) - data.log_mean_age + spread * (data.log_rate + data.log_mean_age)
-    make.positive("rate", centre, LEVEL_SD * spread)
+    # However small the shape, times that are seen whole bound the rate sharply from above.
+    information = data.events / len(data.ends) / 4
+    make.positive("rate", centre, LEVEL_SD * spread, information=information)
 
 
 def _generalized_gamma(make: Defaults, data: Typical) -> None:

@@ -87,10 +87,12 @@ def refuse_outcomes(
         for what, outcome, where in outcomes:
             if _is_outcome(values[where], outcome[where], rows.start[where]):
                 raise _outcome_error(term, what)
-        # With very few deaths, the censored records show it.
+        # Few deaths cannot show it alone. Censored records can, if all fit exactly.
         for what, outcome, where in outcomes[3:]:
-            is_same = np.allclose(values[last], outcome[last], 1e-12, 0)
-            if len(where) < 3 < len(np.unique(outcome[last])) and is_same:
+            is_few = len(where) < 10 and len(np.unique(outcome[last])) > 4
+            if is_few and _unexplained(values[last], outcome[last]) < 1e-6 < _unexplained(
+                values[last], rows.start[last]
+            ):
                 raise _outcome_error(term, what)
 
 

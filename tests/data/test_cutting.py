@@ -175,3 +175,20 @@ def test_a_whole_design_can_be_repeated():
     frame = times({0: [1], 1: []}, 2).with_measurements(labs).repeat(11).to_frame()
     assert (frame["id"].str[-2:].astype(int) == frame["replicate"]).all()
     assert frame.groupby("replicate")["y"].sum().tolist() == [10] * 11
+
+
+@pytest.mark.parametrize("end", [10, 11, 30])
+def test_planned_measurements_outlast_a_cut_and_others_do_not(end):
+    plan = pd.DataFrame({"time": [0, 12], "load": [1, 5]})
+    labs = pd.DataFrame({"time": [0, 10.5], "wear": [1, 9]})
+    data = times([], end=end).with_measurements(plan, planned=True)
+    data = data.with_measurements(labs, planned=False)
+    fit = fixed_model(by(0.1 * pr.col("load") * pr.col("wear")), data)
+    ahead = pr.forecast(between=(10, 20), data=data.until(10), **fit)
+    assert ahead["expected_count"].item() == pytest.approx(4.2)
+
+
+def test_a_day_whose_midnight_was_skipped():
+    dates = pd.to_datetime(["2024-09-01", "2024-09-20"]).tz_localize("America/Santiago")
+    data = read(table((1, *dates, 0)), unit="D")
+    assert data.until("2024-09-08").to_frame()["stop"].item() == 7

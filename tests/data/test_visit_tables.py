@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pymc as pm
 import pytest
-from helpers import visits
+from helpers import loglik, rate, visits
 
 import pymc_recurrent as pr
 
@@ -97,3 +98,45 @@ def test_bounds_are_read_back_and_checked():
     ]:
         with pytest.raises(pr.DataError, match=message):
             pr.EventData.from_bounds(table.assign(**change))
+
+
+def test_running_totals():
+    table = pr.load_data("epil").query("id <= 40")
+    totals = table.assign(count=table.groupby("id")["count"].cumsum()).sample(
+        frac=1, random_state=0
+    )
+    with pytest.raises(pr.DataError, match="cumulative=True"):
+        pr.EventData.from_counts(totals)
+    found = pr.EventData.from_counts(totals, cumulative=True).to_frame()
+    assert found.equals(pr.EventData.from_counts(table).to_frame())
+    as_they_are = pr.EventData.from_counts(totals, cumulative=False).to_frame()
+    assert as_they_are["count"].sum() == totals["count"].sum()
+    with pytest.raises(pr.DataError, match=r"falls to.*cumulative=False"):
+        pr.EventData.from_counts(table, cumulative=True)
+
+
+def test_the_length_of_a_row_is_no_offset():
+    table = pd.DataFrame({"id": range(4), "start": 0, "stop": [10, 20, 40, 35], "count": 2})
+    data = pr.EventData.from_counts(table.assign(years=table["stop"] / 365, load=[2, 1, 4, 3]))
+    with pm.Model(), pytest.raises(pr.DataError, match="'years' is the length of each interval"):
+        pr.RecurrentPath("path", pr.CalendarTime(pr.Exponential(), "offset(log(years))"), data)
+    assert np.isfinite(loglik(pr.CalendarTime(rate(1), np.log(pr.col("load"))), data)).all()
+
+
+BOUNDS = pd.DataFrame({"lower": [6, 6, 2, -np.inf], "upper": [6, 6, 5, 1], "event": [0, 1, 1, 1]})
+OF_BOUNDS = [-3, np.log(0.5) - 3, np.log(np.exp(-1) - np.exp(-2.5)), np.log(-np.expm1(-0.5))]
+
+
+def test_equal_bounds_with_no_event_are_censored():
+    def scored(table, **options):
+        return loglik(pr.SingleEvent(rate(0.5)), pr.EventData.from_bounds(table, **options))
+
+    np.testing.assert_allclose(scored(BOUNDS), OF_BOUNDS)
+    np.testing.assert_allclose(scored(BOUNDS.assign(event=[0, 1, 0, 0])), OF_BOUNDS)
+    renamed = BOUNDS.rename(columns={"event": "status"})
+    with pytest.raises(pr.DataError, match=r"event='status'"):
+        scored(renamed)
+    np.testing.assert_allclose(scored(renamed, event="status"), OF_BOUNDS)
+    assert scored(renamed, event=None)[0] == pytest.approx(OF_BOUNDS[1])
+    with pytest.raises(pr.DataError, match="but no event"):
+        scored(BOUNDS.assign(event=[0, 1, 0, 1]))

@@ -184,8 +184,8 @@ def test_a_frailty_where_most_changes_are_misreadings():
     assert loglik(process, data).item() == pytest.approx(np.log(expected), abs=1e-6)
 
 
-@pytest.mark.parametrize(("speed", "tolerance"), [(1, 1e-6), (10, 1e-3)])
-def test_smooth_hazards_against_a_differential_equation(speed, tolerance):
+@pytest.mark.parametrize("speed", [1, 10])
+def test_smooth_hazards_against_a_differential_equation(speed):
     def generator(t):
         a, b, c = 0.6 * 0.5 * t**-0.4, 0.4 * np.exp(0.2 * t), 0.2 * np.exp(np.sin(2 * t))
         return speed * np.array([[-a, a, 0], [b, -b - c, c], [0, 0, 0]])
@@ -210,7 +210,89 @@ def test_smooth_hazards_against_a_differential_equation(speed, tolerance):
         *((i, t + k, s) for i, (t, *ends) in enumerate(cells) for k, s in enumerate(ends))
     )
     expected = [np.log(between(t, t + 1)[3 * a + b]) for t, a, b in cells]
-    np.testing.assert_allclose(loglik(pr.MultiState(clocks), data), expected, atol=tolerance)
+    np.testing.assert_allclose(loglik(pr.MultiState(clocks), data), expected, atol=1e-6, rtol=0)
+
+
+SPANS = [
+    (*ends, a, b) for ends in [(0, 4), (1, 2.5), (0.001, 1)] for a in range(2) for b in range(3)
+]
+SPAN_VISITS = visits(*(x for i, (s, t, a, b) in enumerate(SPANS) for x in [(i, s, a), (i, t, b)]))
+STEEP = [[8, 3, 0.7, 8, 0.5], [0.3, 3, 0.15, 8, 0.5], [20, 3.5, 0.7, 8, 0.5], [2, 1, 0.5, 0.3, 20]]
+
+
+def steep(theta):
+    clocks = [
+        pr.Clock("on", pr.Weibull(theta[0], theta[1]), "0", "1", "calendar"),
+        pr.Clock("out", pr.Weibull(theta[2], theta[3]), "1", "2", "calendar"),
+        pr.Clock("back", rate(theta[4]), "1", "0"),
+    ]
+    return pr.MultiState(clocks)
+
+
+def solved(hazards, start, stop, first, last):
+    """Integrate the forward equations in log time, where a power of time is smooth."""
+
+    def slope(x, vector):
+        on, out, back = np.exp(x) * hazards(np.exp(x))
+        return vector @ np.array([[-on, on, 0], [back, -out - back, out], [0, 0, 0]])
+
+    ends = np.log([start or 1e-100, stop])
+    with np.errstate(invalid="ignore"):
+        result = integrate.solve_ivp(
+            slope, ends, np.eye(3)[first], "DOP853", rtol=1e-11, atol=1e-40, max_step=1
+        )
+    return np.log(result.y[last, -1])
+
+
+def steep_by_scipy(theta):
+    k, scale = np.array(theta[:4]).reshape(2, 2).T
+
+    def hazards(t):
+        return np.append(k / t * (t / scale) ** k, theta[4])
+
+    return np.array([solved(hazards, *span) for span in SPANS])
+
+
+@pytest.mark.parametrize("theta", STEEP)
+def test_steps_follow_the_hazards(theta):
+    np.testing.assert_allclose(loglik(steep(theta), SPAN_VISITS), steep_by_scipy(theta), 0, 1e-6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", BACKENDS)
+def test_steps_follow_parameters_that_are_learned(mode):
+    f = value_and_gradient(steep, SPAN_VISITS, 5, mode)
+    for theta in np.array(STEEP[:2]):
+        (value, gradient), step = f(theta), 1e-4 * theta * [1, -1, 1, 1, -1]
+        behind, here, ahead = (steep_by_scipy(theta + k * step).sum() for k in (-1, 0, 1))
+        assert value == pytest.approx(here, abs=3e-6)
+        assert gradient @ step == pytest.approx((ahead - behind) / 2, rel=1e-4)
+
+
+def test_the_order_of_two_narrow_peaks_is_kept():
+    def log_peak(t, centre):
+        return np.log(30) - ((t - centre) / 0.01) ** 2
+
+    clocks = [
+        pr.Clock("on", rate(1), "0", "1", log_hr=log_peak(pr.time(), 2.0)),
+        pr.Clock("out", rate(1), "1", "2", log_hr=log_peak(pr.time(), 2.06)),
+    ]
+    # The first peak is all but over before the second begins.
+    expected = 2 * np.log(-np.expm1(-0.3 * np.sqrt(np.pi)))
+    found = loglik(pr.MultiState(clocks), visits((1, 0, 0), (1, 4, 2)))
+    assert found == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_set_may_hold_a_state_whose_entry_is_timed():
+    hazards = {"well_ill": rate(0.3), "well_dead": rate(0.1), "ill_dead": rate(0.2)}
+    moves = {"well": ["ill", "dead"], "ill": "dead"}
+    rows = [(1, 0, "well"), (1, 2, "unwell"), (2, 0, "well"), (2, 2, "found dead")]
+    data = visits(*rows, exact="dead", sets={"unwell": ["ill", "dead"], "found dead": "dead"})
+    found = loglik(pr.MultiState.from_moves(moves, hazards), data)
+    np.testing.assert_allclose(found, [-0.596618, -1.517842], atol=1e-6)
+    assert data.until(1, alive=True).to_frame()["time"].tolist() == [0, 0]
+    with pytest.raises(pr.DataError, match="a date for each"):
+        loglik(pr.MultiState.from_moves(moves, pr.Weibull(2, 3)), data)
 
 
 def test_known_answers():

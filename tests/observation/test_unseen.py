@@ -9,7 +9,9 @@ from helpers import (
     RULED,
     assert_mean,
     axes_of,
+    event_counts,
     fixed_model,
+    intervals,
     loglik,
     machine,
     posterior,
@@ -281,3 +283,26 @@ def test_what_needs_exact_times_says_what_to_use():
             call()
     with pytest.raises(ValueError, match=r"add up to 0\.9"):
         pr.MultiState(TWO_HIDDEN, {"a": 0.5, "b": 0.4})
+
+
+def with_cure(**options):
+    relapse = pr.Clock("relapse", pr.Weibull(1.5, 10), "open", "done")
+    return pr.MultiState([relapse], initial={"cured": 0.4, "open": 0.6}, **options)
+
+
+def test_a_cured_share_is_at_time_zero_whenever_subjects_enter():
+    rows = (1, 12, 15, "relapse"), (2, 12, 20, None)
+    data = intervals(*rows, last_event=0)
+    np.testing.assert_allclose(loglik(with_cure(), data), [-3.4646, -0.2536], atol=5e-5)
+    bounds = pd.DataFrame({"lower": [15, 20], "upper": [15, None], "entry": 12})
+    bounds = pr.EventData.from_bounds(bounds, start="entry", last_event=0)
+    np.testing.assert_allclose(loglik(with_cure(), bounds), [-3.4646, -0.2536], atol=5e-5)
+    late = windows(4000, 20).to_frame().assign(start=12)
+    late = pr.EventData.from_intervals(late, last_event=0)
+    assert_mean(event_counts(pr.simulate(with_cure(), late, 1)), -np.expm1(-0.2536))
+    curve = pr.cumulative_incidence(times=1000, **fixed_model(with_cure(), data))
+    assert curve.item() == pytest.approx(0.6)
+    afresh = loglik(with_cure(), intervals(*rows, last_event="start"))
+    assert afresh[1] == pytest.approx(np.log(0.4 + 0.6 * np.exp(-(0.8**1.5))))
+    with pytest.raises(pr.DataError, match=r"frailty.*last_event=.start"):
+        loglik(with_cure(frailty=pr.GammaFrailty(1)), data)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import MachineRules, axes_of, fixed_model, intervals, machine, windows
+from helpers import MachineRules, axes_of, by, fixed_model, intervals, machine, windows
 
 import pymc_recurrent as pr
 
@@ -121,3 +121,11 @@ def test_the_hazard_by_a_column_that_changes():
     fit = fixed_model(pr.CalendarTime(pr.Exponential(rate=1 + pr.col("x"))), data)
     (ax,) = axes_of(pr.plot_hazard(ages=[1], by="x", **fit))
     assert [line.get_ydata()[0] for line in ax.lines] == pytest.approx([1, 2])
+
+
+def test_a_hazard_follows_planned_measurements():
+    plan = pd.DataFrame({"time": [0, 1, 3], "load": [1.0, 2.0, 5.0]})
+    data = windows(2, 2, size=[1, 3]).with_measurements(plan, planned=True)
+    fit = fixed_model(by(pr.col("load") * pr.col("size")), data, 2)
+    (ax,) = axes_of(pr.plot_hazard(ages=[0.5, 1, 1.5, 2.5, 4], **fit))
+    np.testing.assert_allclose(ax.lines[0].get_ydata(), [2, 2, 4, 4, 10])

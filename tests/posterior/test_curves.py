@@ -1,5 +1,7 @@
 """Mean counts and state probabilities over time."""
 
+import inspect
+
 import numpy as np
 import pytensor.tensor as pt
 import pytest
@@ -164,3 +166,16 @@ def test_both_average_over_a_frailty(how):
     )
     assert rate.item() == pytest.approx(0.5 / 0.4 * (2 / 3) / (np.log(3) / 0.4), rel=0.025)
     assert risk.item() == pytest.approx(0.5 / 0.9 * 4.5 / 5.5, rel=0.02)
+
+
+WITH_OPTIONS = [
+    name
+    for name in pr.__all__
+    if inspect.isfunction(x := getattr(pr, name)) and "options" in inspect.signature(x).parameters
+]
+
+
+@pytest.mark.parametrize("name", sorted({*WITH_OPTIONS} - {"contrast"}))
+def test_a_misnamed_option_is_refused_in_the_name_of_the_call(name):
+    with pytest.raises(TypeError, match=rf"^{name}\(\) got .* 'drawz'. Did you mean 'draws'"):
+        getattr(pr, name)(None, drawz=3)

@@ -304,3 +304,14 @@ def test_customers_start_at_their_first_purchase():
     options = {"event": None, "end": "2024-01-31", "unit": "D", "index_event": True}
     data = pr.EventData.from_events(log, subjects=pd.DataFrame({"id": [1, 2]}), **options)
     assert data.summary()[["events", "time_at_risk"]].to_numpy().tolist() == [[1, 40]]
+
+
+@pytest.mark.parametrize(
+    ("every", "expected"),
+    [(100, 0.9**2.5), (102, 1.02**2.5 - 1.01**2.5 + 0.89**2.5), (50, 0.5**2.5 + 0.4**2.5)],
+)
+def test_a_service_that_is_overdue_is_done_at_once(every, expected):
+    data = windows(1, 201).with_actions(actions((100, "service")))
+    process = pr.CalendarTime(pr.Weibull(2.5, 100), age_kept={"service": 0})
+    ahead = pr.forecast(horizon=90, actions={"service": every}, **fixed_model(process, data))
+    assert ahead["expected_count"].item() == pytest.approx(expected)

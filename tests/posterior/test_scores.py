@@ -14,6 +14,7 @@ from helpers import (
     axes_of,
     constant,
     fixed_model,
+    illness_death,
     loglik,
     posterior,
     rate,
@@ -224,3 +225,27 @@ def test_a_fitted_period_of_bounds_is_refused():
     with pm.Model(), pytest.raises(pr.DataError, match="was fitted until"):
         pr.RecurrentPath("path", pr.SingleEvent(rate(pm.HalfNormal("x"))), observed=data.until(5))
         pr.score(posterior(1, x=0.1), data, 1, 2)
+
+
+def test_scores_are_among_those_who_can_still_have_the_event():
+    process = illness_death(rate(0.3), rate(0.1), rate(0.2))
+    data = pr.simulate(process, windows(300, 6), 1)
+    scores = pr.score(data=data, since=2, horizon=3, **fixed_model(process, data)).sel(event="ill")
+    assert scores["auc"].item() == pytest.approx(0.5)
+    assert scores["brier"].item() == pytest.approx(scores["null_brier"].item(), abs=0.01)
+
+
+@pytest.mark.parametrize("years", [2, 5])
+def test_another_cohort_with_the_same_ids_and_visits_is_scored(years):
+    def cohort(seed):
+        truth = pr.MultiState.from_moves({"a": "b", "b": "a"}, rate(0.8))
+        return pr.simulate(
+            truth, visits(*((i, t, "a") for i in range(80) for t in range(years + 1))), seed
+        )
+
+    with pm.Model():
+        process = pr.MultiState.from_moves({"a": "b", "b": "a"}, rate(pm.HalfNormal("rate")))
+        pr.RecurrentPath("path", process, observed=cohort(1))
+        assert pr.score(posterior(2, rate=0.8), cohort(2), 1, 1).sizes["subject"] == 80
+        with pytest.raises(pr.DataError, match="the fit has seen"):
+            pr.score(posterior(2, rate=0.8), cohort(1), 1, 1)

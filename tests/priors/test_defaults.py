@@ -2,14 +2,17 @@
 
 import arviz as az
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytest
 from formula_cases import TABLE, model_of
 from helpers import CGD, PYTHON, QUIET, windows
+from pymc.model.transform.conditioning import remove_value_transforms
 from reference_cases import CASES, data_of
-from scipy import integrate, stats
+from scipy import integrate, optimize, special, stats
 
 import pymc_recurrent as pr
+from pymc_recurrent.priors import scaled
 from pymc_recurrent.priors.variables import Variables
 
 EFFECTS = "treat * x + arm + (1 + x | site)"
@@ -52,6 +55,10 @@ def test_the_sampler_sees_one_posterior_in_any_units(name):
         (lambda: pm.Normal.dist(3, 2), stats.norm(3, 2), None),
         (lambda: pm.Normal.dist(3, 2), stats.norm(3, 2), np.array(4.0)),
         (lambda: pm.LogNormal.dist(1, 0.5), stats.lognorm(0.5, scale=np.e), None),
+        (lambda: scaled.Normal.rv_op(3.0, 2.0), stats.norm(3, 2), np.array(4.0)),
+        (lambda: scaled.StudentT7.rv_op(3.0, 2.0), stats.t(7, 3, 2), None),
+        (lambda: scaled.LogGumbel.rv_op(0.0, 1.0), stats.invgamma(1), None),
+        (lambda: scaled.LogGumbel.rv_op(0.0, -1.0), stats.expon(), None),
         (lambda: pm.HalfNormal.dist(2), stats.halfnorm(scale=2), None),
         (lambda: pm.Gamma.dist(2, 4), stats.gamma(2, scale=0.25), None),
     ],
@@ -63,22 +70,33 @@ def test_a_transform_leaves_the_prior_as_it_is(prior, law, information):
     f = model.compile_fn([model.logp(), *model.replace_rvs_by_values([x])], inputs=[z], mode=PYTHON)
     density, values = np.array([f({z.name: point}) for point in grid]).T
     below = integrate.cumulative_simpson(np.exp(density), x=grid, initial=0)
+    below = below if values[0] < values[-1] else 1 - below
     np.testing.assert_allclose(below, law.cdf(values), atol=1e-6)
     back = model.rvs_to_transforms[x].forward(pm.math.constant(values[610]), *x.owner.inputs)
     assert back.eval(mode=PYTHON) == pytest.approx(grid[610])
 
 
-def test_the_prior_of_a_weibull_is_on_its_hazard_at_the_typical_age():
-    with pm.Model() as model:
-        pr.RecurrentPath("path", pr.GapTime(pr.Weibull(), "offset(log(age))"), observed=CGD)
-    both = [model["infection_shape"], model["infection_scale"]]
+def test_the_prior_of_a_weibull_is_on_its_number_of_events():
+    ends = np.repeat([20.0, 70.0], 100)
+    table = windows(200, ends, load=3).to_frame().assign(event=np.arange(200) >= 196)
+    model = model_of(pr.SingleEvent(pr.Weibull(), "offset(log(load))"), table)
+    both = [model["event_shape"], model["event_scale"]]
     shape, scale = pm.draw(both, 4000, random_seed=1, mode="FAST_COMPILE")
-    frame = pr.load_data("cgd").assign(gap=lambda f: f["stop"] - f["start"])
-    age = np.exp(np.log([*frame["gap"][frame["event"].notna()], frame["gap"].max()]).mean())
-    log_hazard = np.log(shape / age) + shape * np.log(age / scale)
-    crude = np.log(76.5 / (frame["gap"] * frame["age"]).sum())
-    assert stats.kstest(log_hazard, stats.norm(crude, 1.5).cdf).pvalue > 0.01
-    assert stats.kstest(np.log(shape), stats.norm(0, 0.75).cdf).pvalue > 0.01
+    assert stats.kstest(np.log(shape), stats.gumbel_r(-0.6, 1.3).cdf).pvalue > 0.01
+    log_events = np.log(3) + special.logsumexp(shape * np.log(ends[:, None] / scale), 0)
+    assert stats.kstest(log_events, stats.t(7, np.log(4.5), 1.5).cdf).pvalue > 0.01
+
+
+def test_without_transforms_the_joint_density_is_in_the_users_units():
+    with pm.Model() as model:
+        variables = Variables(model, "path")
+        sd = variables.random("sd", scaled.LogStudentT7.rv_op(1.0, 0.5))
+        variables.random("u", scaled.Normal.rv_op(0.0, sd), variables.dim("group", "ab"))
+    found = remove_value_transforms(model).compile_logp()({"sd": 2.0, "u": [1.0, -3.0]})
+    expected = (
+        stats.t(7, 1, 0.5).logpdf(np.log(2)) - np.log(2) + stats.norm(0, 2).logpdf([1, -3]).sum()
+    )
+    assert found == pytest.approx(expected)
 
 
 def test_a_spline_places_its_knots_on_its_own_clock():
@@ -175,3 +193,81 @@ def test_a_group_and_a_move_with_no_events_still_sample():
     assert max(x.max() for x in az.rhat(idata.posterior.to_dataset()).values()) < 1.01
     assert ratios["upper"]["well_ill", "arm[c]"] < 0.1
     assert dead.median() < 0.02
+
+
+def interval(fit, name):
+    return fit["idata"].posterior[name].quantile([0.055, 0.5, 0.945]).to_numpy()
+
+
+def lifetimes(time, end, **columns):
+    table = pd.DataFrame({"time": np.minimum(time, end), "event": time < end, **columns})
+    return pr.EventData.from_events(table)
+
+
+@pytest.mark.slow
+def test_four_late_failures_show_a_steep_hazard():
+    fit = sampled(pr.SingleEvent(pr.Weibull()), lifetimes(np.r_[60, 65, 67, 68.5, [99] * 496], 70))
+    lower, _, upper = interval(fit, "event_shape")
+    assert lower < 12 < upper
+
+
+@pytest.mark.slow
+def test_a_tail_with_no_events_does_not_set_the_scale_of_a_coefficient():
+    rng = np.random.default_rng(0)
+    x = rng.lognormal(0, 1.5, 2000)
+    time = rng.exponential(size=2000) / 0.16 * np.exp(np.minimum(x, 500))
+    fit = sampled(pr.SingleEvent(pr.Exponential(), "x"), lifetimes(time, 1, x=x))
+
+    def profile(beta):
+        return (time < 1).sum() * np.log(np.minimum(time, 1) @ np.exp(beta * x)) - beta * x[
+            time < 1
+        ].sum()
+
+    best = optimize.minimize_scalar(profile, bounds=(-3, 0)).x
+    assert interval(fit, "event_log_hr_x")[1] == pytest.approx(best, abs=0.04)
+
+
+@pytest.mark.slow
+def test_a_cured_majority_does_not_set_the_scale():
+    data = lifetimes(np.r_[0.3, 0.7, 1.1, 1.5, 1.9, 2.4, 3.3, 5.5, [999] * 992], 365)
+    with pm.Model():
+        cured, clock = pm.Beta("cured", 1, 1), pr.Clock("event", pr.Weibull(), "open", "done")
+        process = pr.MultiState([clock], initial={"cured": cured, "open": 1 - cured})
+        pr.RecurrentPath("path", process, observed=data)
+        fit = {"idata": pm.sample(chains=4, **QUIET)}
+    assert interval(fit, "cured")[1] == pytest.approx(0.992, abs=0.002)
+    assert interval(fit, "event_scale")[1] == pytest.approx(2.3, abs=0.4)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:DataTree.ds is deprecated")
+@pytest.mark.parametrize(
+    "process",
+    [
+        pr.GapTime(pr.Weibull(), "treat + age + (1 | center)"),
+        pr.GapTime(pr.Spline(), "treat + age"),
+    ],
+)
+def test_the_mode_and_the_sensitivity_checks_are_sensible(process):
+    fit = sampled(process, CGD)
+    with fit["model"] as model:
+        for start in (None, model.initial_point()):
+            options = {"return_inferencedata": True, "jitter": False, "progressbar": False}
+            mode = pm.find_MAP(initvals=start, **options).posterior
+            assert np.exp(mode["infection_log_hr_treat"].item()) == pytest.approx(0.33, abs=0.02)
+        pm.compute_log_likelihood(fit["idata"], progressbar=False)
+        pm.stats.compute_log_prior(fit["idata"], progressbar=False)
+    checks = az.psense_summary(
+        fit["idata"], var_names=["infection_log_hr_treat", "infection_log_hr_age"]
+    )
+    assert checks["prior"].max() < 0.05
+
+
+@pytest.mark.slow
+def test_four_moves_with_formulas_are_fitted():
+    rng, moves = np.random.default_rng(0), {"a": ["b", "c"], "b": ["a", "c"]}
+    design = windows(300, 5, **dict(zip("uvw", rng.normal(size=(3, 300)), strict=True)))
+    truth = pr.MultiState.from_moves(moves, pr.Weibull(1.3, 3), 0.5 * pr.col("u"), initial="a")
+    process = pr.MultiState.from_moves(moves, pr.Weibull(), "u + v + w", initial="a")
+    ratios = pr.hazard_ratios(**sampled(process, pr.simulate(truth, design, 1)))
+    np.testing.assert_allclose(np.log(ratios["ratio"]), [0.5, 0, 0] * 4, atol=0.35)
