@@ -42,7 +42,8 @@ def _effect(rng, events, theta, fixed=False, with_time=False):
 
 def _clock(rng, event, events, theta, family, **settings):
     a, b = rng.uniform(0.7, 1.8), rng.uniform(1.5, 4)
-    first, second = _effect(rng, events, theta, fixed=True), _effect(rng, events, theta)
+    first = _effect(rng, events, theta, fixed=True)
+    second = _effect(rng, events, theta, fixed=family == "Excitation")
 
     def parameters(t, m):
         u, v = m.exp(first(t, m) / 2), m.exp(second(t, m))

@@ -58,7 +58,12 @@ class AtVisits(Inferred):
             self._refuse_unlisted_jumps()
         if is_markov(graph):
             return by_forward_algorithm(self.at_risk, self.data, readings)
-        if is_single or readings.hides_entry or not has_one_unseen_time(graph, ~timed):
+        if is_single:
+            raise DataError(
+                "Nothing can happen before this one event, so its clock can have no memory, and no "
+                "term such as pr.count(). Leave those out."
+            )
+        if readings.hides_entry or not has_one_unseen_time(graph, ~timed):
             raise DataError(
                 "There is no exact method for these clocks at visits: a hazard depends on when "
                 "earlier events happened, and a path can have two moves that are not timed. Use "

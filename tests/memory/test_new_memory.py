@@ -11,6 +11,7 @@ from slow_evaluator import SlowClock, Walk, loglikelihood, score
 
 import pymc_recurrent as pr
 from pymc_recurrent.memory import Memory
+from pymc_recurrent.replay import derived
 
 
 class Wear(Memory):
@@ -145,7 +146,9 @@ def test_the_gradient_matches_the_slow_evaluator(kind):
 
 
 @KINDS
-def test_residuals_and_forecasts_match_the_slow_evaluator(kind):
+def test_residuals_and_forecasts_match_the_slow_evaluator(kind, monkeypatch):
+    # Each row has a random x, and all the rows end in events.
+    monkeypatch.setattr(derived, "follows_history", lambda *_: {})
     subjects, data = paths()
     fit, observed, ahead = fixed_model(process(kind), data), [], []
     for rows in subjects:

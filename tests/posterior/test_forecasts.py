@@ -163,5 +163,5 @@ def test_a_death_with_no_target_or_its_time_as_a_covariate_is_refused():
         forecast()
     assert forecast(target="dead") == 0
     assert forecast(source="alive", target="alive") == pytest.approx(6)
-    with pytest.raises(pr.DataError, match="the time at which its record stops"):
+    with pytest.raises(pr.DataError, match="'fu' is the"):
         forecast(target="dead", log_hr=0.01 * pr.col("fu"))

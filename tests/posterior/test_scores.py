@@ -232,7 +232,8 @@ def test_scores_are_among_those_who_can_still_have_the_event():
     data = pr.simulate(process, windows(300, 6), 1)
     scores = pr.score(data=data, since=2, horizon=3, **fixed_model(process, data)).sel(event="ill")
     assert scores["auc"].item() == pytest.approx(0.5)
-    assert scores["brier"].item() == pytest.approx(scores["null_brier"].item(), abs=0.01)
+    counted = scores["risk"][scores["wait"].notnull()]
+    np.testing.assert_allclose(counted, 0.75 * -np.expm1(-0.4 * 3))
 
 
 @pytest.mark.parametrize("years", [2, 5])
