@@ -110,7 +110,9 @@ def visits(rng):
     n = len(people)
     onset, death = rng.exponential(4, n), rng.exponential(12, n)
     death = np.where(onset < death, onset + rng.exponential(4, n), death)
-    table = people.merge(pd.DataFrame({"time": np.arange(rng.integers(3, 8), dtype=float)}), how="cross")
+    table = people.merge(
+        pd.DataFrame({"time": np.arange(rng.integers(3, 8), dtype=float)}), how="cross"
+    )
     table["time"] += (table["time"] > 0) * rng.choice([0, 0.4]) * rng.random(len(table))
     table["state"] = np.where(table["time"] < onset[table["id"]], "well", "ill")
     deaths = people.assign(time=death, state="dead")[death < table.groupby("id")["time"].max()]

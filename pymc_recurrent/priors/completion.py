@@ -80,7 +80,9 @@ def completed(process: Process, data: EventData, path: str, observed: bool = Tru
     made = _MODELS.setdefault(model.root, _Made())
     if (result := made.find(process, events)) is None:
         replay = _outline_replay(process, data)
-        result = _Completion(process, replay, observed, Variables(model, path), made).result()
+        # Counts were spread out into a path of our own, whose faults are not the user's.
+        is_real = observed and not isinstance(data.seen, Counts)
+        result = _Completion(process, replay, is_real, Variables(model, path), made).result()
         made.processes.setdefault(process, []).append((events, result))
     return result
 

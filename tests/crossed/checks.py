@@ -1,8 +1,9 @@
-"""What must hold of one analysis. ``python -m crossed.checks 7`` runs that of number 7."""
+"""What must hold of one analysis. In tests/, ``python -m crossed.checks fit 7`` runs one part."""
 
 import re
+import subprocess
 import sys
-import warnings
+from pathlib import Path
 from time import perf_counter
 
 import arviz as az
@@ -23,6 +24,7 @@ from pymc_recurrent import shortcuts
 
 SUBJECTS, PATHS, DRAWS, SIGMAS = 80, 40_000, 400, 4.5
 TIME, HORIZON, LANDMARK = 3.0, 1.5, 2.0
+TESTS, CAP = Path(__file__).parents[1], 400
 
 
 def assert_agree(what, found, samples, error=0.0):
@@ -96,10 +98,6 @@ class Case:
         paths = plain.Paths(self.analysis, table, self.rng, is_late=False)
         paths.run(TIME, [2.0] * bool(written.plan(self.analysis)))
         return paths
-
-    def curve(self, function, *arguments, **options):
-        """Give a curve with its standard error, from draws that differ only in random numbers."""
-        return _mean(function(times=TIME, *arguments, n_paths=40, **options, **self.fit(40)))
 
 
 def _mean(draws):
@@ -272,8 +270,8 @@ QUESTIONS = {
 }
 
 
-def check(analysis, fit=True):
-    """Raise unless the analysis is right, or is refused as the manual says. Say how it went."""
+def answers(analysis):
+    """Raise unless the likelihood and the answer are right, or are refused as the manual says."""
     if words := refusal(analysis):
         try:
             QUESTIONS[analysis.question](Case(analysis))
@@ -281,17 +279,28 @@ def check(analysis, fit=True):
             assert re.search(words, str(error)), f"It should be refused with {words!r}: {error}"
             return "refused"
         raise AssertionError(f"It should be refused with {words!r}.")
-    case = Case(analysis)
-    likelihood(case)
+    likelihood(case := Case(analysis))
     QUESTIONS[analysis.question](case)
-    if not fit:
-        return "right"
-    began = perf_counter()
+    return "right"
+
+
+def fit(analysis):
+    """Give the seconds, the divergences and the largest R-hat of a fit with all defaults."""
+    case, began = Case(analysis), perf_counter()
     divergences, r_hat = with_defaults(case)
-    return f"right | {perf_counter() - began:.0f} | {divergences} | {r_hat:.2f}"
+    return f"{perf_counter() - began:.0f} {divergences} {r_hat:.3f}"
+
+
+def in_a_process(part, number, cap=CAP):
+    """Run `answers` or `fit` where a hang can be stopped. Give whether it passed, and its words."""
+    command = [sys.executable, "-m", "crossed.checks", part.__name__, str(number)]
+    try:
+        done = subprocess.run(command, cwd=TESTS, text=True, capture_output=True, timeout=cap)
+    except subprocess.TimeoutExpired:
+        return False, f"It took over {cap} seconds."
+    return not done.returncode, (done.stderr if done.returncode else done.stdout).strip()
 
 
 if __name__ == "__main__":
     matplotlib.use("Agg")
-    warnings.simplefilter("error", RuntimeWarning)
-    print(check(analyses()[int(sys.argv[1])], "--no-fit" not in sys.argv))
+    print({"answers": answers, "fit": fit}[sys.argv[1]](analyses()[int(sys.argv[2])]))

@@ -26,7 +26,10 @@ class Analysis(NamedTuple):
 
 
 VALUES = Analysis(
-    kind=["recurrent", "count", "Hawkes", "rules", "terminal", "dropout", "competing", "cure", "states"],
+    kind=[
+        "recurrent", "count", "Hawkes", "rules", "terminal", "dropout", "competing", "cure",
+        "states",
+    ],
     clocks=[1, 3, 5],
     family=[
         "Exponential", "Weibull", "Gamma", "LogNormal", "LogLogistic", "Gompertz",
@@ -34,7 +37,9 @@ VALUES = Analysis(
     ],
     scale=["enabled", "gap", "calendar", "accumulated", "virtual"],
     frailty=["no frailty", "gamma", "log-normal", "power"],
-    term=["no term", "number", "interaction", "curve", "group", "count", "time", "measured", "ratio"],
+    term=[
+        "no term", "number", "interaction", "curve", "group", "count", "time", "measured", "ratio",
+    ],
     seen=["exact", "visits", "counts", "bounds"],
     entry=["from 0", "survivor", "afresh"],
     actions=["no actions", "service"],
@@ -64,6 +69,8 @@ def refusal(a):
     moves_breaks = a.family in ("PiecewiseConstant", "Spline") and (
         a.term == "ratio" or has_actions
     )
+    if a.kind == "rules" and a.scale not in ("enabled", "virtual"):
+        return "The rules decide"
     if a.seen != "exact" and (has_actions or a.kind == "rules"):
         return "time of every event|Bounds are of one|no clock mentions"
     if a.seen == "bounds" and not (is_one_off and a.clocks == 1):

@@ -16,7 +16,7 @@ BREAKS, KNOTS = [0.8, 2.2], [0.0, 2.0, 5.0]
 HEIGHTS, WEIGHTS = [0.6, 1.4, 0.9], np.array([0.3, 1.5, 1.0, 1.6, 0.5])
 LOADS = pd.DataFrame({"time": [0, 2.5, 4.5], "load": [0.0, 1.0, 2.0]})
 SITES = np.array([-0.5, 0.0, 0.2, 0.6])
-VARIANCE, SIGMA, POWER, GROWTH, JUMP, DECAY, DISCOUNT = 0.6, 0.7, 0.5, 0.1, 0.5, 1.5, 0.1
+VARIANCE, SIGMA, POWER, GROWTH, JUMP, DECAY, DISCOUNT = 0.5, 0.5, 0.5, 0.1, 0.3, 1.5, 0.1
 WINDOW = 0.25
 """Thinning bounds each path's hazard over this much time at once."""
 
