@@ -36,6 +36,8 @@ class TooManyTerms(Exception):
 class _Scanner(Scanner):
     """Ends a label only at the kind of quotation mark that began it."""
 
+    current: int
+
     def char(self) -> None:
         end = self.code.find(self.code[self.start], self.current)
         if end < 0:

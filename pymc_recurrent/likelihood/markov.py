@@ -178,7 +178,8 @@ class _Chains:
         is_long = np.bincount(visits.subject).max() > FEW_VISITS
         is_guided = self._is_shared and (self.is_known | visits.last).all() and shortcuts.allowed()
         # The fewest short steps are enough to place the nodes.
-        halves = self.short_steps and self.short_steps.halves(pt.ones(n, "int64"), self._exposures)
+        short = self.short_steps
+        halves = short.halves(pt.ones(n, "int64"), self._exposures) if short else None
         return frailty_nodes(
             self._windows.specification,
             self._data,

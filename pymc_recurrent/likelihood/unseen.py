@@ -154,8 +154,8 @@ def chances_at_entry(specification: Specification, data: EventData) -> TensorVar
         return chances
     logs = log_of(chances)
     for state in possible_first_states(structure).tolist():
-        for who, *earlier in escaped_in_class(specification, data, state):
-            logs = logs[who, state].inc(loglikelihood(Replay(*earlier)))
+        for who, escaped, earlier in escaped_in_class(specification, data, state):
+            logs = logs[who, state].inc(loglikelihood(Replay(escaped, earlier)))
     # The product keeps the NaN of chances that are no distribution.
     return pt.special.softmax(logs, axis=1) * chances.sum(1, keepdims=True)
 

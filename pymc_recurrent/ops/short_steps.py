@@ -70,7 +70,9 @@ def doubler(score: Callable) -> Callable[..., np.ndarray]:
             if total > most:
                 break
             values, resolved = score(tried, *inputs)
-            for k in np.flatnonzero(is_open):
+            for k in range(n):
+                if not is_open[k]:
+                    continue
                 # An impossible record gives NaN here, which settles it too.
                 change = abs(values[k] - before[k])
                 moves = change > TOLERANCE or changes[k] > SUDDEN * TOLERANCE

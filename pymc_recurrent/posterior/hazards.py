@@ -48,8 +48,8 @@ def _covariates(
     spells = fit.observation.at_risk.spells[clock]
     cell = rows.subject * (group.max() + 1) + group
     cells, first_row = np.unique(cell, return_index=True)
-    ran, first = np.unique(cell[spells.row], return_index=True)
-    ran, first = np.searchsorted(cells, ran), spells[first]
+    ran, first_spell = np.unique(cell[spells.row], return_index=True)
+    ran, first = np.searchsorted(cells, ran), spells[first_spell]
     subject, start, zero = rows.subject[first_row], rows.start[first_row], np.zeros(len(cells))
     start[ran], zero[ran] = first.start, first.start - first.age_in
     values = timeline.arrays.values[first_row]

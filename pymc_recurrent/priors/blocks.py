@@ -114,7 +114,7 @@ class Block:
         all_factors = all(isinstance(axis.part, Factor) for axis in self.axes)
         free = np.ones([len(axis.means) for axis in self.axes], bool)
         references = tuple(getattr(axis.part, "reference", slice(None)) for axis in self.axes)
-        for k in np.flatnonzero(self.contrasted):
+        for k in np.flatnonzero(self.contrasted).tolist():
             np.moveaxis(free, k, 0)[references[k]] = False
         if own and all_factors and not any(self.contrasted) and is_spanned(set()):
             free[references] = False
@@ -263,6 +263,6 @@ class Block:
                     if axis.centre is not None
                     else np.concatenate([0 * table, table], 1 + k)
                 )
-        for k in np.flatnonzero(lower.contrasted):
+        for k in np.flatnonzero(lower.contrasted).tolist():
             table = table - table.take([getattr(lower.axes[k].part, "reference", 0)], 1 + k)
         return table[:, lower.position >= 0].T
