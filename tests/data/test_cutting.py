@@ -32,10 +32,13 @@ def test_nothing_after_the_cut_changes_a_forecast_made_at_it(seed, monkeypatch):
     other = frame.assign(event=frame["event"].where(frame["stop"] <= at, None))
     other.loc[later, ["x", "group"]] = 9.0, "a"
     other = other[~later | (rng.random(len(frame)) < 0.5)]
-    labs = pd.DataFrame({"id": frame["id"], "time": rng.uniform(0, 2 * at, len(frame)), "z": 0.3})
+    # A jump may read z, which then must not change.
+    lab = "x" if any(clock.family == "Excitation" for clock in model.clocks) else "z"
+    labs = pd.DataFrame({"id": frame["id"], "time": rng.uniform(0, 2 * at, len(frame)), lab: 0.3})
     labs = labs[(labs["time"] > at) | (~later & (labs["time"] <= frame["stop"]))]
     labs = labs[labs["id"].isin(frame["id"][~later])]
-    past, changed = labs[labs["time"] <= at], labs.assign(z=labs["z"] + (labs["time"] > at))
+    past = labs[labs["time"] <= at]
+    changed = labs.assign(**{lab: labs[lab] + (labs["time"] > at)})
     forecasts = [
         pr.forecast(horizon=1, n_paths=5, **fixed_model(model.process(), x, 2))
         for x in (
