@@ -17,7 +17,7 @@ def run(number):
     analysis, results = design.analyses()[number], []
     for part in PARTS:
         if part is checks.answers or not design.refusal(analysis):
-            results.append(checks.in_a_process(part, number))
+            results.append(checks.in_a_process(part, analysis))
     words = (
         text.splitlines()[-1] if passed else f"FAILED: {text[-400:]!r}" for passed, text in results
     )

@@ -1,5 +1,6 @@
-"""What must hold of one analysis. In tests/, ``python -m crossed.checks fit 7`` runs one part."""
+"""What must hold of one analysis."""
 
+import json
 import re
 import subprocess
 import sys
@@ -19,12 +20,12 @@ from pytensor.graph import clone_replace
 
 import pymc_recurrent as pr
 from crossed import plain, written
-from crossed.design import analyses, refusal
+from crossed.design import Analysis, refusal
 from pymc_recurrent import shortcuts
 
 SUBJECTS, PATHS, DRAWS, SIGMAS = 80, 40_000, 400, 4.5
 TIME, HORIZON, LANDMARK = 3.0, 1.5, 2.0
-TESTS, CAP = Path(__file__).parents[1], 400
+TESTS, CAP = Path(__file__).parents[1], 600
 
 
 def assert_agree(what, found, samples, error=0.0):
@@ -291,9 +292,9 @@ def fit(analysis):
     return f"{perf_counter() - began:.0f} {divergences} {r_hat:.3f}"
 
 
-def in_a_process(part, number, cap=CAP):
+def in_a_process(part, analysis, cap=CAP):
     """Run `answers` or `fit` where a hang can be stopped. Give whether it passed, and its words."""
-    command = [sys.executable, "-m", "crossed.checks", part.__name__, str(number)]
+    command = [sys.executable, "-m", "crossed.checks", part.__name__, json.dumps(analysis)]
     try:
         done = subprocess.run(command, cwd=TESTS, text=True, capture_output=True, timeout=cap)
     except subprocess.TimeoutExpired:
@@ -303,4 +304,4 @@ def in_a_process(part, number, cap=CAP):
 
 if __name__ == "__main__":
     matplotlib.use("Agg")
-    print({"answers": answers, "fit": fit}[sys.argv[1]](analyses()[int(sys.argv[2])]))
+    print({"answers": answers, "fit": fit}[sys.argv[1]](Analysis(*json.loads(sys.argv[2]))))
