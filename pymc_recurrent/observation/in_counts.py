@@ -19,6 +19,11 @@ from pymc_recurrent.replay.derived import refuse_time_as_offset
 from pymc_recurrent.simulation.paths import MOST_EVENTS, Paths
 from pymc_recurrent.simulation.timeline import Timeline
 
+NO_METHOD = (
+    "Counts have an exact method only for a Poisson process, such as pr.CalendarTime with any "
+    "hazard, and for pr.CountDependent. Either can have a frailty, which allows for more spread."
+)
+
 
 class InCounts(Inferred):
     """A value has each subject's totals, and then a pool of the counts by interval and event."""
@@ -31,6 +36,8 @@ class InCounts(Inferred):
         return self.data.seen
 
     def _first_states(self) -> np.ndarray:
+        if self._graph.chances:
+            raise DataError(NO_METHOD)
         return self._graph.first_states(self.data)
 
     def _by_event(self, data: EventData) -> np.ndarray:
@@ -51,12 +58,8 @@ class InCounts(Inferred):
 
     def _infer(self) -> Inference:
         form, n, frailty = closed_form(self.specification), len(self.data.subjects), None
-        if form not in ("poisson", "birth") or self._graph.chances:
-            raise DataError(
-                "Counts have an exact method only for a Poisson process, such as pr.CalendarTime "
-                "with any hazard, and for pr.CountDependent. Either can have a frailty, which "
-                "allows for more spread."
-            )
+        if form not in ("poisson", "birth"):
+            raise DataError(NO_METHOD)
         refuse_time_as_offset(self.specification, self.data)
         counts = replace(self._counts, count=self._by_event(self.data))
         if form == "poisson":
