@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pytensor.graph import ancestors
+from pytensor.graph import Variable, ancestors
 from pytensor.tensor import TensorVariable
 
 from pymc_recurrent.clocks import StateGraph
@@ -30,6 +30,7 @@ from pymc_recurrent.graph.formulas import Formula
 from pymc_recurrent.graph.lifting import unroll_products
 from pymc_recurrent.graph.linearity import is_affine
 from pymc_recurrent.graph.terms import Term, term_of, terms_in
+from pymc_recurrent.hazards import PiecewiseConstant
 from pymc_recurrent.hazards.basis import BasisHazard
 from pymc_recurrent.memory import Memory
 from pymc_recurrent.priors.defaults import filled, frailty_defaults, sets_level
@@ -148,6 +149,7 @@ class _Completion:
     ) -> None:
         self._process, self._replay, self._data = process, replay, replay.data
         self._variables, self._named = variables, made.designs
+        self._is_observed = observed
         self._by_rules = replay.structure.passes_values
         self._spells: list[Spells | None] = [None] * len(process.clocks)
         try:
@@ -289,6 +291,9 @@ class _Completion:
             result.parameters[name], result.formulas[name] = self._effect(
                 k, effect, designs, centred
             )
+        if self._is_observed and isinstance(baseline, PiecewiseConstant):
+            # The likelihood jumps whenever the age at an event passes a break, which stalls NUTS.
+            variables.keep_from_nuts(_decides_age(result) - _decides_age(clock))
         return result.with_baseline(baseline)
 
     def _effect(
@@ -302,6 +307,14 @@ class _Completion:
             ratios = designs[blank].ratios(self._sample([k], terms)) if is_added else ()
             found = Formulas(found.coefficients + ratios, (*found.terms, *terms))
         return filling(values)(effect), found
+
+
+def _decides_age(clock: Clock) -> set[Variable]:
+    """Find all that decides the age at which a clock's baseline is read."""
+    expressions = [clock["log_time_ratio"], *clock.age_kept.expressions()]
+    if isinstance(clock.time_scale, Memory):
+        expressions += clock.time_scale.expressions()
+    return set(ancestors(expressions))
 
 
 def _is_added(blank: Term, effect: TensorVariable) -> bool:

@@ -1,6 +1,6 @@
 """Add named variables to the model: in the user's units, and standardised for the sampler."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, count
 from typing import Any, Self
@@ -11,7 +11,8 @@ import pytensor
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
 from pymc.logprob.transforms import Transform
-from pytensor.graph import Apply, Op, ancestors
+from pytensor.gradient import undefined_grad
+from pytensor.graph import Apply, Op, Variable, ancestors
 from pytensor.tensor import TensorVariable
 
 from pymc_recurrent.graph.arithmetic import is_random
@@ -114,6 +115,22 @@ class Softplus(Transform):
         return pt.log(BEND * inputs[-1]) - pt.softplus(-value)
 
 
+class WithoutGradient(Transform):
+    """Another transform that gives the sampler no gradient, so that PyMC does not pick NUTS."""
+
+    def __init__(self, inner: Transform) -> None:
+        self.inner, self.name = inner, inner.name
+
+    def forward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        return self.inner.forward(value, *inputs)
+
+    def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        return self.inner.backward(value, *inputs)
+
+    def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        return self.inner.log_jac_det(value, *inputs) + 0 * undefined_grad(value).sum()
+
+
 @dataclass(frozen=True)
 class Variables:
     """Makes variables whose names begin with a `prefix`.
@@ -173,3 +190,10 @@ class Variables:
         elif isinstance(op, pm.HalfNormal | pm.HalfStudentT | pm.Gamma):
             options["default_transform"] = Softplus()
         return self.model.register_rv(variable, self._free_name(word), dims=dims or None, **options)
+
+    def keep_from_nuts(self, variables: Collection[Variable]) -> None:
+        """Have ``pm.sample`` take those that are free variables by slice or Metropolis steps."""
+        transforms = self.model.rvs_to_transforms
+        for variable in self.model.free_RVs:
+            if variable in variables and transforms[variable] is not None:
+                transforms[variable] = WithoutGradient(transforms[variable])

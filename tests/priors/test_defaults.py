@@ -108,6 +108,27 @@ def test_a_spline_places_its_knots_on_its_own_clock():
     np.testing.assert_allclose(shares, np.linspace(0, 1, 6), atol=0.03)
 
 
+@pytest.mark.parametrize(
+    ("hazard", "options", "others"),
+    [
+        (pr.PiecewiseConstant, {"log_hr": "age"}, set()),
+        (pr.Spline, {"log_time_ratio": "age"}, set()),
+        (pr.PiecewiseConstant, {"time_scale": pr.VirtualAge(), "log_hr": "age"}, {"repair_q"}),
+        (
+            pr.PiecewiseConstant,
+            {"log_time_ratio": "(1 | center)"},
+            {"log_time_ratio_center", "log_time_ratio_center_sd"},
+        ),
+    ],
+)
+def test_only_what_moves_events_across_breaks_is_kept_from_nuts(hazard, options, others):
+    with pm.Model() as model:
+        process = pr.MultiState([pr.Clock("infection", hazard(), **options)])
+        pr.RecurrentPath("path", process, observed=CGD)
+    chosen = set(model.value_vars) - set(pm.sampling.mcmc.assign_step_methods(model)[1][pm.NUTS])
+    assert {model.values_to_rvs[x].name.removeprefix("infection_") for x in chosen} == others
+
+
 def test_a_family_of_your_own_has_no_defaults():
     class Own(pr.Hazard):
         def __init__(self, level=None):
@@ -171,6 +192,7 @@ def test_ratios_are_within_half_a_standard_error_of_the_references(name):
         pr.GapTime(pr.Spline(), "treat + age"),
         pr.CountDependent(log_hr="treat"),
         pr.Hawkes(),
+        pr.GapTime(pr.PiecewiseConstant(), log_time_ratio="treat + age"),
         pr.MultiState([pr.Clock("infection", pr.Weibull(), time_scale=pr.VirtualAge())]),
     ],
 )
