@@ -302,6 +302,8 @@ class StateGraph(Structure):
                 f"has the row ({rows.start[i]}, {rows.stop[i]}] after entering the absorbing "
                 f"state {self.states[walk.state[i]]!r}"
             ),
-            "Delete the row, and give the planned end of observation as follow_up=. If the path "
-            "can go on from that state, add a Clock out of it or pass absorbing= to MultiState.",
+            ("If each row is a unit, give each its own id. " if len(data.subjects) == 1 else "")
+            + "If the record ends there, delete the row, and give the planned end of observation "
+            "as follow_up=. If the path can go on from that state, add a Clock out of it or pass "
+            "absorbing= to MultiState.",
         )

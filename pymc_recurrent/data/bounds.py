@@ -8,7 +8,7 @@ import numpy as np
 from pymc_recurrent.data.cells import comparable, distinct, is_blank, look_of, name_key, to_pandas
 from pymc_recurrent.data.event_columns import CENSORING_WORDS, censored_keys
 from pymc_recurrent.data.missing_ids import lacks_ids, with_own_ids
-from pymc_recurrent.data.problems import show
+from pymc_recurrent.data.problems import listing, show
 from pymc_recurrent.data.raw_times import read_moments, read_setting
 from pymc_recurrent.data.reading import Options, Reading
 from pymc_recurrent.data.rounding import unified
@@ -20,18 +20,36 @@ from pymc_recurrent.data.visit_tables import FOR_EVENTS, refuse_unused, windows_
 STATUS_HEADER = re.compile(r"(.*[ _.])?(events?|status|cens\w*|cnsr|delta|failed|died|dead|death)")
 
 
-def _without_event(table: Table, event: Any, censored: Any) -> np.ndarray:
+def _without_event(table: Table, event: Any, censored: Any, is_exact: np.ndarray) -> np.ndarray:
     """Mark the rows whose column `event` says that there was none."""
     codes, cells = distinct(table.column(event))
     keys = censored_keys(censored) or {"0", "censored", *CENSORING_WORDS}
-    return np.array([name_key(cell) in keys for cell in cells])[codes]
+    labels = np.array([name_key(cell) for cell in cells])[codes]
+    is_free = np.isin(labels, list(keys))
+    kinds = np.unique(labels[~is_free & ~is_blank(table.column(event))])
+    table.reject(
+        "several kinds of event",
+        is_exact & ~is_free & (len(kinds) > 1),
+        lambda i: f"has equal bounds, and {show(event)} has the labels {listing(kinds)} for events",
+        "Pass a label for no event as censored=. For an event before a time, as R's code 2 is, "
+        "empty the lower bound. If the bounds alone say what was seen, pass event=None.",
+    )
+    return is_free
+
+
+def _may_be_censored(status: np.ndarray, is_open: np.ndarray) -> np.ndarray:
+    """Mark the rows whose status may be that of a censoring, given the rows with no upper bound."""
+    of_open = np.unique(status[is_open])
+    if not np.ptp(status) or len(of_open) > 1:
+        return np.zeros(len(status), bool)
+    return status == of_open[0] if len(of_open) else np.ones(len(status), bool)
 
 
 def _with_status(table: Table, event: Any, censored: Any, low: Any, high: Any) -> np.ndarray:
     """Give the upper bounds, with none where equal bounds are a time of censoring."""
     is_exact, is_bracket = low == high, np.isfinite(high) & (low != high)
     if event is not None and (event != "event" or table.has(event)):
-        is_free = _without_event(table, event, censored)
+        is_free = _without_event(table, event, censored, is_exact)
         # lifelines marks only exact times as events, so its brackets all have 0.
         table.reject(
             "bounds with no event",
@@ -41,12 +59,11 @@ def _with_status(table: Table, event: Any, censored: Any, low: Any, high: Any) -
             "event=None.",
         )
         return np.where(is_exact & is_free, np.nan, high)
-    # If nobody lacks an upper bound, the censored may be among those with equal ones.
-    for name in table.frame if event is not None and np.isfinite(high).all() else ():
-        if STATUS_HEADER.fullmatch(look_of(name)) and np.ptp(comparable(table.frame[name])):
+    for name in table.frame if event is not None else ():
+        if STATUS_HEADER.fullmatch(look_of(name)):
             table.reject(
                 "exact or censored",
-                is_exact,
+                is_exact & _may_be_censored(comparable(table.frame[name]), np.isnan(high)),
                 lambda i, name=name: (  # type: ignore[misc]
                     f"has equal bounds at {low[i]}, and {show(name)} may say that it was censored"
                 ),

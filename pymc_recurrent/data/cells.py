@@ -122,15 +122,16 @@ def find_header(frame: pd.DataFrame, name: Any) -> Any:
     return alike[0] if len(alike) == 1 else None
 
 
-def get_column(frame: pd.DataFrame, name: Any) -> pd.Series:
-    """Take a column, or suggest the nearest name."""
+def get_column(frame: pd.DataFrame, name: Any, remedy: str = "") -> pd.Series:
+    """Take a column, or suggest the nearest name and any other `remedy`."""
     if (header := find_header(frame, name)) is not None:
         return frame[header]
     if alike := [header for header in frame if look_of(header) == look_of(name)]:
         raise DataError(
             f"The columns {listing(alike)} could each be {show(name)}. Pass the exact name of one."
         )
-    raise DataError(f"The table has no column {show(name)}. {suggestion(name, frame.columns)}")
+    hint = f"{suggestion(name, frame.columns)} {remedy}".strip()
+    raise DataError(f"The table has no column {show(name)}. {hint}")
 
 
 def tidy(cell: Any) -> Any:

@@ -6,7 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymc_recurrent.data.cells import comparable, distinct, is_blank, positions, take, to_pandas
+from pymc_recurrent.data.cells import (
+    comparable,
+    distinct,
+    get_column,
+    is_blank,
+    positions,
+    take,
+    to_pandas,
+)
 from pymc_recurrent.data.event_columns import ends_follow_up
 from pymc_recurrent.data.missing_ids import lacks_ids, refuse_unnamed_ids, with_own_ids
 from pymc_recurrent.data.ordering import note_unordered
@@ -192,6 +200,8 @@ def read_events(
     the checks for look-alikes and counts.
     """
     subject, time, event = columns
+    if isinstance(event, str):
+        get_column(to_pandas(df), event, "If every row is an event, pass event=None.")
     if subjects is None and end is None and _has_a_row_each(df, columns, options):
         df, subject = with_own_ids(df)
     elif subjects is None:

@@ -165,8 +165,8 @@ def _note_stranded(
         at_entry & indexed[rows.subject],
         rows.subject,
         describe,
-        "Only one event can be the index event. Delete the others and count them with "
-        "prior_events=, or give them later times.",
+        "Only one event can be the index event. To take them as one, pass ties='merge'. Otherwise "
+        "delete the others and count them with prior_events=, or give them later times.",
     )
     problems.add(
         "event with no time at risk",

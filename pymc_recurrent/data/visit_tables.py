@@ -7,7 +7,15 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaln
 
-from pymc_recurrent.data.cells import comparable, is_blank, name_key, read_numbers, take
+from pymc_recurrent.data.cells import (
+    comparable,
+    get_column,
+    is_blank,
+    name_key,
+    read_numbers,
+    take,
+    to_pandas,
+)
 from pymc_recurrent.data.intervals import begin_intervals, interval_rows
 from pymc_recurrent.data.names import as_names, find
 from pymc_recurrent.data.problems import DataError, show
@@ -177,6 +185,12 @@ def read_counts(
     subject, start, stop, count = columns
     refuse_unused(options, FOR_EVENTS | {"codes"})
     named = _count_columns(count)
+    get_column(
+        to_pandas(df),
+        start,
+        "If each interval starts at the inspection before, sort the rows and add "
+        f"start=df.groupby({show(subject)})[{show(stop)}].shift(fill_value=0).",
+    )
     reading = begin_intervals(df, subject, (start, stop, *named.values()), subjects, options)
     rows, check = interval_rows(reading, start, stop, None, None, inclusive)
     rows = replace(rows, event=np.full_like(rows.event, NO_EVENT))

@@ -116,7 +116,7 @@ class Softplus(Transform):
 
 
 class WithoutGradient(Transform):
-    """Another transform that gives the sampler no gradient, so that PyMC does not pick NUTS."""
+    """Another transform that has no gradient, so that PyMC picks methods that need none."""
 
     def __init__(self, inner: Transform) -> None:
         self.inner, self.name = inner, inner.name
@@ -125,10 +125,11 @@ class WithoutGradient(Transform):
         return self.inner.forward(value, *inputs)
 
     def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        return self.inner.backward(value, *inputs)
+        own = undefined_grad(value) if isinstance(value, TensorVariable) else value
+        return self.inner.backward(own, *inputs)
 
     def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        return self.inner.log_jac_det(value, *inputs) + 0 * undefined_grad(value).sum()
+        return self.inner.log_jac_det(value, *inputs)
 
 
 @dataclass(frozen=True)

@@ -140,3 +140,26 @@ def test_equal_bounds_with_no_event_are_censored():
     assert scored(renamed, event=None)[0] == pytest.approx(OF_BOUNDS[1])
     with pytest.raises(pr.DataError, match="but no event"):
         scored(BOUNDS.assign(event=[0, 1, 0, 1]))
+
+
+def test_a_status_beside_equal_bounds_is_questioned_though_some_lack_an_upper_bound():
+    table = pd.DataFrame({"lower": [6, 6, 2, 4], "upper": [6, 6, 5, None], "status": [0, 1, 1, 0]})
+    with pytest.raises(pr.DataError, match=r"Subject 0 has equal bounds.*event='status'"):
+        pr.EventData.from_bounds(table)
+    # No row with equal bounds has the status of the censored one.
+    assert pr.EventData.from_bounds(table[1:]).to_frame()["upper"].count() == 2
+
+
+def test_the_codes_of_intervals_in_r_are_not_all_taken_for_exact_events():
+    table = pd.DataFrame({"lower": [2, 1, 6, 3], "upper": [5, 1, 6, 3], "event": [3, 2, 0, 1]})
+    with pytest.raises(pr.DataError, match=r"Subject 1 has equal bounds.*empty the lower bound"):
+        pr.EventData.from_bounds(table)
+
+
+def test_running_totals_with_no_starts_are_read_as_the_message_says():
+    df = pd.DataFrame({"id": [1, 1, 2], "time": [3, 6, 4], "count": [1, 3, 5]})
+    with pytest.raises(pr.DataError, match=r"groupby\('id'\)\['time'\].shift\(fill_value=0\)"):
+        pr.EventData.from_counts(df, stop="time", cumulative=True)
+    df = df.assign(start=df.groupby("id")["time"].shift(fill_value=0))
+    found = pr.EventData.from_counts(df, stop="time", cumulative=True).to_frame()
+    assert found[["start", "stop"]].to_numpy().tolist() == [[0, 3], [3, 6], [0, 4]]
