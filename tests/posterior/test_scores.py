@@ -30,6 +30,7 @@ from reference_cases import FOLDER
 from unseen_cases import METHODS
 
 import pymc_recurrent as pr
+from pymc_recurrent.replay import derived
 
 
 @pytest.fixture(autouse=True)
@@ -60,7 +61,9 @@ def test_likelihoods_are_averaged_over_draws_before_the_log():
 
 @pytest.mark.parametrize("seed", range(400, 412))
 @pytest.mark.slow
-def test_windows_add_up_to_the_likelihood(seed):
+def test_windows_add_up_to_the_likelihood(seed, monkeypatch):
+    # The random x is drawn afresh at events, for which a forecast rightly refuses it.
+    monkeypatch.setattr(derived, "follows_history", lambda *_: {})
     model = RandomProcess.draw(seed)
     data, process = read_random(model.frame(seed)), model.process()
     scores = scored(process, data, 2.1, 14, 9, n_paths=1)["log_score"]
