@@ -26,7 +26,14 @@ def _without_event(table: Table, event: Any, censored: Any, is_exact: np.ndarray
     keys = censored_keys(censored) or {"0", "censored", *CENSORING_WORDS}
     labels = np.array([name_key(cell) for cell in cells])[codes]
     is_free = np.isin(labels, list(keys))
-    kinds = np.unique(labels[~is_free & ~is_blank(table.column(event))])
+    is_empty = is_blank(table.column(event))
+    table.reject(
+        "exact or censored",
+        is_exact & is_empty,
+        lambda i: f"has equal bounds, and nothing in {show(event)} to say if that was an event",
+        "Fill it in, with 0 for a censoring. If equal bounds are always an event, pass event=None.",
+    )
+    kinds = np.unique(labels[~is_free & ~is_empty])
     table.reject(
         "several kinds of event",
         is_exact & ~is_free & (len(kinds) > 1),

@@ -163,3 +163,8 @@ def test_running_totals_with_no_starts_are_read_as_the_message_says():
     df = df.assign(start=df.groupby("id")["time"].shift(fill_value=0))
     found = pr.EventData.from_counts(df, stop="time", cumulative=True).to_frame()
     assert found[["start", "stop"]].to_numpy().tolist() == [[0, 3], [3, 6], [0, 4]]
+
+
+def test_equal_bounds_with_a_blank_event_are_refused():
+    with pytest.raises(pr.DataError, match=r"Subject 0 has equal bounds, and nothing in 'event'"):
+        pr.EventData.from_bounds(BOUNDS.assign(event=[None, 1, 1, 1]))
