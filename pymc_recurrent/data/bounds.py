@@ -21,7 +21,7 @@ STATUS_HEADER = re.compile(r"(.*[ _.])?(events?|status|cens\w*|cnsr|delta|failed
 
 
 def _without_event(table: Table, event: Any, censored: Any, is_exact: np.ndarray) -> np.ndarray:
-    """Mark the rows whose column `event` says that there was none."""
+    """Mark the rows whose column `event` says there was none. Refuse the unclear exact ones."""
     codes, cells = distinct(table.column(event))
     keys = censored_keys(censored) or {"0", "censored", *CENSORING_WORDS}
     labels = np.array([name_key(cell) for cell in cells])[codes]

@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 from time import perf_counter
 
@@ -280,7 +281,8 @@ def answers(analysis):
             assert re.search(words, str(error)), f"It should be refused with {words!r}: {error}"
             return "refused"
         raise AssertionError(f"It should be refused with {words!r}.")
-    likelihood(case := Case(analysis))
+    case = Case(analysis)
+    likelihood(case)
     QUESTIONS[analysis.question](case)
     return "right"
 
@@ -292,16 +294,17 @@ def fit(analysis):
     return f"{perf_counter() - began:.0f} {divergences} {r_hat:.3f}"
 
 
-def in_a_process(part, analysis, cap=CAP):
+def in_a_process(part, analysis):
     """Run `answers` or `fit` where a hang can be stopped. Give whether it passed, and its words."""
     command = [sys.executable, "-m", "crossed.checks", part.__name__, json.dumps(analysis)]
     try:
-        done = subprocess.run(command, cwd=TESTS, text=True, capture_output=True, timeout=cap)
+        done = subprocess.run(command, cwd=TESTS, text=True, capture_output=True, timeout=CAP)
     except subprocess.TimeoutExpired:
-        return False, f"It took over {cap} seconds."
+        return False, f"It took over {CAP} seconds."
     return not done.returncode, (done.stderr if done.returncode else done.stdout).strip()
 
 
 if __name__ == "__main__":
     matplotlib.use("Agg")
+    warnings.simplefilter("error", RuntimeWarning)
     print({"answers": answers, "fit": fit}[sys.argv[1]](Analysis(*json.loads(sys.argv[2]))))
