@@ -27,7 +27,7 @@ from pymc_recurrent.processes import CountDependent
 
 LEVEL_SD = 1.5
 """The scale of the prior of the log of a hazard's level."""
-SPREAD_MU, SPREAD_SIGMA = -0.6, 1.3
+SPREAD_MU, SPREAD_SIGMA = -0.9, 1.3
 """The Gumbel prior of the log of a Weibull's shape, which is 1 over the spread of log times."""
 
 

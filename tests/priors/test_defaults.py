@@ -82,7 +82,7 @@ def test_the_prior_of_a_weibull_is_on_its_number_of_events():
     model = model_of(pr.SingleEvent(pr.Weibull(), "offset(log(load))"), table)
     both = [model["event_shape"], model["event_scale"]]
     shape, scale = pm.draw(both, 4000, random_seed=1, mode="FAST_COMPILE")
-    assert stats.kstest(np.log(shape), stats.gumbel_r(-0.6, 1.3).cdf).pvalue > 0.01
+    assert stats.kstest(np.log(shape), stats.gumbel_r(-0.9, 1.3).cdf).pvalue > 0.01
     log_events = np.log(3) + special.logsumexp(shape * np.log(ends[:, None] / scale), 0)
     assert stats.kstest(log_events, stats.t(7, np.log(4.5), 1.5).cdf).pvalue > 0.01
 
