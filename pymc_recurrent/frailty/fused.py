@@ -92,7 +92,10 @@ def gamma_log_density(x: Any, scale: Any) -> TensorVariable:
 
 def log_integral(scale: Any, evidence: Evidence, *, is_gamma: bool) -> TensorVariable:
     """Give each subject's log marginal, without the constant of the law's density."""
-    zeros, rates = np.zeros(len(evidence.counts[0])), [scale * x for x in evidence.powers]
+    zeros, rates = (
+        pt.zeros_like(evidence.counts[0], "float64"),
+        [scale * x for x in evidence.powers],
+    )
     pairs = [x for pair in zip(rates, evidence.exposures, strict=True) for x in pair]
     inputs = [pt.add(*map(pt.mul, rates, evidence.counts)), *pairs, 0.0, 0.0][:5]
-    return LogIntegrals(is_gamma)(*(pt.as_tensor_variable(x + zeros) for x in inputs))[0]
+    return LogIntegrals(is_gamma)(*(x + zeros for x in inputs))[0]

@@ -8,12 +8,11 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 from scipy.special import poch
 
-from pymc_recurrent.data.rows import ranks
 from pymc_recurrent.frailty import fused
 from pymc_recurrent.frailty.base import Frailty, Powers
 from pymc_recurrent.frailty.numerical import Evidence
 from pymc_recurrent.graph.expressions import Expression, log_of
-from pymc_recurrent.ops.special import log_gamma_norm, logrel
+from pymc_recurrent.ops.special import log_gamma_norm, logrel, stirling_remainder
 
 
 class GammaFrailty(Frailty):
@@ -64,12 +63,12 @@ class GammaFrailty(Frailty):
         (events,), (exposure,) = evidence.counts, evidence.exposures
         # The sum of log(1 + k variance) over k < events. Gamma functions would cancel near 0.
         if spread.ndim:
-            subject = np.repeat(np.arange(len(events)), events)
-            rising = pt.zeros(len(events), "float64")[subject].inc(
-                pt.log1p(spread[subject] * ranks(events))
-            )
+            grown = events * spread
+            rising = (events - 0.5) * pt.log1p(grown) + events * (logrel(grown) - 1)
+            rising += stirling_remainder(spread / (1 + grown)) - stirling_remainder(spread)
         else:
-            rising = pt.cumsum(pt.log1p(spread * np.append(0.0, np.arange(events.max()))))[events]
+            earlier = pt.maximum(pt.arange(-1, events.max(), dtype="float64"), 0)
+            rising = pt.cumsum(pt.log1p(spread * earlier))[events]
         return rising - (1 + events * spread) * exposure * logrel(spread * exposure)
 
     def draw_logs(

@@ -15,6 +15,16 @@ from pytensor.tensor.rewriting.basic import register_canonicalize, register_spec
 from pymc_recurrent.graph.backends import batching_rule, jax_form, use_kernel
 
 
+class Fixed(Op):
+    """An Op whose outputs the gradient treats as constants."""
+
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        return [[False] * len(node.outputs) for _ in node.inputs]
+
+    def pullback(self, inputs: Any, outputs: Any, output_grads: Any) -> list[Variable]:
+        return [disconnected_type() for _ in inputs]
+
+
 class _Identity(Op):
     __props__ = ()
     view_map = {0: [0]}  # noqa: RUF012
@@ -29,14 +39,8 @@ class _Identity(Op):
         return [arguments[-1][0]]
 
 
-class Held(_Identity):
+class Held(Fixed, _Identity):
     """Stop the gradient, on JAX too. It keeps quadrature nodes fixed under differentiation."""
-
-    def connection_pattern(self, node: Apply) -> list[list[bool]]:
-        return [[False]]
-
-    def pullback(self, inputs: Any, outputs: Any, output_grads: Any) -> list[Variable]:
-        return [disconnected_type()]
 
 
 class WithTotal(_Identity):

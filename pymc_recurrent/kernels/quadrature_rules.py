@@ -28,6 +28,13 @@ def _weights(nodes: np.ndarray, kept: np.ndarray) -> np.ndarray:
     return weights
 
 
+def partial_sums(nodes: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Give the matrix from weighted values at `nodes` to their interpolant's integrals from 0."""
+    powers = np.arange(len(nodes))
+    integrals = nodes[:, None] ** (powers + 1) / (powers + 1)
+    return integrals @ np.linalg.inv(nodes[:, None] ** powers) / weights
+
+
 def highest_coefficients(nodes: np.ndarray) -> np.ndarray:
     """Give the matrix from values at `nodes` to their interpolant's last 3 Chebyshev terms."""
     return np.linalg.inv(np.polynomial.chebyshev.chebvander(2 * nodes - 1, len(nodes) - 1))[-3:]

@@ -10,32 +10,35 @@ import numpy as np
 from pymc_recurrent.kernels.caching import cached
 from pymc_recurrent.kernels.forward import forward
 
-GAUSS = 0.5 - np.sqrt(3) / 6, 0.5 + np.sqrt(3) / 6
 LEAST_LOG = -600.0
 """The earliest node is at the exponential of this, as a share of its piece's last age."""
 
 
 @cached(error_model="numpy")
-def nodes_of(steps: Any, first: Any, last: Any) -> tuple[Any, Any, Any]:
-    """Give each half's piece, age and weight, for pieces with ages from `first` to `last`.
+def nodes_of(steps: Any, first: Any, last: Any, rule: Any) -> tuple[Any, Any, Any]:
+    """Give each node's piece, age and weight, for pieces with ages from `first` to `last`.
+
+    Each step has the nodes and the weights that are the two rows of the `rule`.
 
     The steps are even in s, where age = last * exp(2 - 2 / s). Any power of the age is smooth in s,
     so a hazard that is infinite at age 0 keeps the method's order. Far from 0, s is nearly linear.
     """
-    size = 2 * steps.sum()
+    order = rule.shape[1]
+    size = order * steps.sum()
     piece, age, weight = np.empty(size, np.int64), np.empty(size), np.zeros(size)
     begin = 0
     for k in range(len(steps)):
-        end, width = begin + 2 * steps[k], last[k] - first[k]
+        end, width = begin + order * steps[k], last[k] - first[k]
         piece[begin:end] = k
         age[begin:end] = last[k]
         if width > 0:
             lowest = 2 / (2 + np.log1p(width / first[k])) if first[k] > 0 else 0.0
-            for half in range(2 * steps[k]):
-                s = lowest + (1 - lowest) * (half // 2 + GAUSS[half % 2]) / steps[k]
-                share = np.exp(max(2 - 2 / s, LEAST_LOG))
-                age[begin + half] = last[k] * share
-                weight[begin + half] = last[k] * share / s**2 * (1 - lowest) / steps[k]
+            length = (1 - lowest) / steps[k]
+            for step in range(steps[k]):
+                for j in range(order):
+                    node, s = begin + order * step + j, lowest + length * (step + rule[0, j])
+                    age[node] = last[k] * np.exp(max(2 - 2 / s, LEAST_LOG))
+                    weight[node] = age[node] * 2 / s**2 * length * rule[1, j]
         begin = end
     return piece, age, weight
 

@@ -46,10 +46,15 @@ def _log_marginal(frailty: Frailty, replay: Replay, integrals: list[Any]) -> ByS
 
 
 def log_marginal(
-    frailty: Frailty, replay: Replay, counts: list[Any], integrals: list[Any]
+    frailty: Frailty, replay: Replay, counts: list[Any], integrals: list[Any], subject: Any = None
 ) -> BySubject:
-    """Integrate the frailty out. A spread that is invalid gives -inf."""
-    lift = Lifter(replay.columns.per_subject(frailty.expressions(), "A frailty"))
+    """Integrate the frailty out. A spread that is invalid gives -inf.
+
+    With `subject`, there is a value for each of its entries, and so are the `integrals`.
+    """
+    lift = Lifter(replay.columns.per_subject(frailty.expressions(), "A frailty"), group=subject)
+    if subject is not None:
+        counts = [pt.as_tensor_variable(own)[subject] for own in counts]
     evidence = Evidence(list(map(lift, frailty.powers)), counts, integrals)
     spread = lift(frailty["spread"])
     valid = (spread >= 0) & (spread < np.inf)

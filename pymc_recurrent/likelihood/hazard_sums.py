@@ -67,10 +67,7 @@ class HazardSums:
             self._add(sums, sums, specification.power[0])
             return
 
-        # Where several clocks could have caused an event, their hazards add before the log.
-        ends = np.concatenate([spells.last_row[spells.fired] for spells in replay.spells])
-        shared = np.bincount(ends, minlength=len(rows)) > 1
-        clocks = [ClockSums(*pair) for pair in merged_clocks(replay, shared)]
+        clocks, shared = clock_sums(replay)
         for clock in clocks:
             if len(spells := clock.spells):
                 alone = replace(spells, fired=spells.fired & ~shared[spells.last_row])
@@ -78,7 +75,7 @@ class HazardSums:
                 for each, total in clock.sums(alone, frail=power != NOT_FRAIL):
                     self._add(each, total, power)
         if shared.any():
-            log_hazard = _log_total_hazard(clocks, shared)
+            log_hazard = log_total_hazard(clocks, shared)
             by_subject = add_up(log_hazard, rows.subject[shared], self._n)
             self.log_at_events += BySubject(by_subject, log_hazard.sum())
 
@@ -97,7 +94,17 @@ class HazardSums:
             self.frail_integrals[power] += integral
 
 
-def _log_total_hazard(clocks: list[ClockSums], shared: np.ndarray) -> TensorVariable:
+def clock_sums(replay: Replay) -> tuple[list[ClockSums], np.ndarray]:
+    """Prepare each clock, and mark the rows whose event several could have caused.
+
+    There, the hazards add before the log.
+    """
+    ends = np.concatenate([spells.last_row[spells.fired] for spells in replay.spells])
+    shared = np.bincount(ends, minlength=len(replay.data.rows)) > 1
+    return [ClockSums(*pair) for pair in merged_clocks(replay, shared)], shared
+
+
+def log_total_hazard(clocks: list[ClockSums], shared: np.ndarray) -> TensorVariable:
     """Give the log of the sum of the clocks' hazards, at the end of each `shared` row."""
     position, columns = np.cumsum(shared) - 1, []
     for clock in clocks:

@@ -30,7 +30,7 @@ from pymc_recurrent.ops.forward import Forward, forward_algorithm
 from pymc_recurrent.ops.on_host import on_host
 from pymc_recurrent.ops.short_steps import settled_factors
 from pymc_recurrent.ops.simd_exp import exp
-from pymc_recurrent.processes.kinds import is_stepwise
+from pymc_recurrent.processes.kinds import needs_short_steps
 from pymc_recurrent.replay.readings import Readings
 from pymc_recurrent.replay.replay import Replay
 from pymc_recurrent.replay.steps import steps_of
@@ -77,10 +77,9 @@ class _Chains:
             for timer in range(len(structure.clocks))
         ]
         self.short_steps = None
-        # With a single move, the order of events inside a step cannot matter.
-        moves = len({*zip(self._source, self._target, strict=True)})
-        if moves > 1 and not all(map(is_stepwise, structure.clocks)):
-            self.short_steps = ShortSteps(windows, visits, steps, self._needed)
+        if needs_short_steps(structure):
+            may_move = (self._on_path[:, self._source] & self._on_path[:, self._target]).any(1)
+            self.short_steps = ShortSteps(windows, visits, steps, self._needed, may_move)
         begins = visits.first | (before.sum(1) == 1)
         self.is_known = (self.possible.sum(1) == 1) | (readings.entered >= 0)
         first_step = np.flatnonzero(changes(steps.visit))[begins]

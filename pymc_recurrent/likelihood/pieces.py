@@ -53,7 +53,8 @@ class Pieces:
         chosen = np.flatnonzero(needed & (self._stop > self._start))
         if not len(chosen):
             return pt.zeros(len(self._row), "float64")
-        return add_up(self._sums(clock, timer, chosen).integrals(), chosen, len(self._row))
+        sums = self._sums(clock, timer, chosen)
+        return add_up(sums.integrals(sums.spells), chosen, len(self._row))
 
     def hazards(self, clock: Clock, timer: int, chosen: np.ndarray) -> TensorVariable:
         """Give the hazard at the end of the pieces at some positions."""
@@ -64,4 +65,5 @@ class Pieces:
         self, clock: Clock, timer: int, chosen: np.ndarray, which: Any, age: Any, time: Any
     ) -> TensorVariable:
         """Give the hazard at some ages and times, each within the piece `chosen[which]`."""
-        return exp(self._sums(clock, timer, chosen).log_hazards_within(which, age, time))
+        sums = self._sums(clock, timer, chosen)
+        return exp(sums.log_hazards_within(sums.spells, which, age, time))

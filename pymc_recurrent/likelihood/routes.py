@@ -49,7 +49,7 @@ class ClockSums:
     """Builds the graphs of one clock over its `spells`, or over any selection of them."""
 
     def __init__(self, clock: Clock, spells: Spells) -> None:
-        self._clock, self.spells = clock, spells
+        self.clock, self.spells = clock, spells
         safe, self._valid = clock.checked()
         self._hazard, self._memory = safe.hazard, LiftedMemory(safe, spells)
         self._subjects = SubjectTerms(spells)
@@ -62,33 +62,36 @@ class ClockSums:
         for route, chosen in self._routes(spells, frail):
             if not chosen.any():
                 continue
-            groups = SpellGroups.by_subject(spells[chosen], self._clock["log_hr"], self._subjects)
+            groups = SpellGroups.by_subject(spells[chosen], self.clock["log_hr"], self._subjects)
             each = route(groups)
-            if self._clock.needs_quadrature or not shortcuts.allowed():
+            if self.clock.needs_quadrature or not shortcuts.allowed():
                 yield each, each
             else:
                 groups = groups if frail else groups.pooled() or groups
                 yield each, route(replace(groups, total=True, frail=frail))
 
-    def integrals(self) -> TensorVariable:
+    def integrals(self, spells: Spells) -> TensorVariable:
         """Give the integral over each spell, or inf if it is invalid. None may have fired."""
-        route = self._by_quadrature if self._clock.needs_quadrature else self._by_formulas
-        sums = route(self._apart())
+        route = self._by_quadrature if self.clock.needs_quadrature else self._by_formulas
+        sums = route(self._apart(spells))
         return sums.integral - sums.log_hazard
 
-    def _apart(self) -> SpellGroups:
+    def _apart(self, spells: Spells) -> SpellGroups:
         """Make each spell a group of its own."""
-        each = np.arange(len(self.spells))
-        return SpellGroups(self.spells, each, 0 * each + 1, self._clock["log_hr"], self._subjects)
+        each = np.arange(len(spells))
+        return SpellGroups(spells, each, 0 * each + 1, self.clock["log_hr"], self._subjects)
 
-    def log_hazards_within(self, spell: Any, age: Any, time: Any) -> TensorVariable:
-        """Give the log hazard at points within some spells, or inf if it is invalid.
+    def log_hazards_within(self, spells: Spells, spell: Any, age: Any, time: Any) -> TensorVariable:
+        """Give the log hazard at points, each within a `spell`, or inf if it is invalid.
 
-        The clock must have no memory.
+        The ages are those before a memory adds to them.
         """
+        if self.clock.has_added_age:
+            age = age + pt.as_tensor_variable(self._memory.added_age(spells))[spell]
+        remembered = {term: x[spell] for term, x in self._memory.terms(spells).items()}
         at = pt.dscalar()
-        log_hazard = self._hazard.log_hazard(at) + self._clock["log_hr"]
-        lift = self._apart().lifter({at: age, TIME: time}, spell)
+        log_hazard = self._hazard.log_hazard(at) + self.clock["log_hr"]
+        lift = self._apart(spells).lifter({at: age, TIME: time} | remembered, spell)
         return lift(pt.switch(self._valid, log_hazard, np.inf))
 
     def log_hazards(self, spells: Spells) -> TensorVariable:
@@ -97,11 +100,11 @@ class ClockSums:
         at_end = {age: spells.age_out + self._memory.added_age(spells), TIME: spells.stop}
         groups = SpellGroups.by_subject(spells, None, self._subjects)
         lift = groups.lifter(at_end | self._memory.terms(spells), groups.group)
-        return lift(self._hazard.log_hazard(age) + self._clock["log_hr"]) + np.zeros(len(spells))
+        return lift(self._hazard.log_hazard(age) + self.clock["log_hr"]) + np.zeros(len(spells))
 
     def _routes(self, spells: Spells, frail: bool) -> Iterator[tuple[Route, np.ndarray]]:
         """Share the spells out among the routes."""
-        clock, hazard = self._clock, self._hazard
+        clock, hazard = self.clock, self._hazard
         left, from_zero = np.ones(len(spells), bool), spells.age_in == 0
         if clock.needs_quadrature or clock.has_added_age:
             yield self._by_quadrature if clock.needs_quadrature else self._by_formulas, left
@@ -121,7 +124,7 @@ class ClockSums:
 
     def _by_quadrature(self, groups: SpellGroups) -> GroupSums:
         spells, size = groups.spells, len(groups.starts)
-        integral = add_up(integrate(self._clock, groups, self._memory), groups.group, size)
+        integral = add_up(integrate(self.clock, groups, self._memory), groups.group, size)
         log_hazard, fired = np.zeros(size), spells[spells.fired]
         if len(fired):
             log_hazard = add_up(self.log_hazards(fired), groups.group[spells.fired], size)
@@ -137,7 +140,7 @@ class ClockSums:
             return add_up(lift(formula) + np.zeros(len(spells)), group, len(groups.starts))
 
         spells, fired = groups.spells, groups.fired
-        from_zero = not self._clock.has_added_age and not spells.age_in.any()
+        from_zero = not self.clock.has_added_age and not spells.age_in.any()
         span = Span.from_zero(stop) if from_zero else Span.of(start, stop, width)
         integral = summed(self._hazard.integral(span), spells, groups.group)
         log_hazard = np.zeros(len(groups.starts))

@@ -12,20 +12,14 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from pymc_recurrent.data.sightings import Visits
-from pymc_recurrent.graph.terms import TIME
+from pymc_recurrent.likelihood.grading import Grading, may_be_infinite, misses_a_peak
 from pymc_recurrent.likelihood.pieces import Pieces
-from pymc_recurrent.ops.short_steps import Nodes
 from pymc_recurrent.replay.replay import Replay
 from pymc_recurrent.replay.steps import Steps, zero_of
 
 MIXING = np.sqrt(3) / 3 - 0.5
 FROM_ZERO = 12
 """The first number of steps in a piece that starts where a hazard may be infinite."""
-FAR = 100
-"""Where no hazard is infinite, ages count from this many widths before their piece."""
-MISSED, MISSED_BY_A_FAMILY = 1e-6, 1e-2
-"""The share of a piece's exposure that the nodes may miss. A family can hide no small peak."""
-TINY = 1e-200
 
 
 class Halves(NamedTuple):
@@ -51,6 +45,8 @@ class Halves(NamedTuple):
 class ShortSteps:
     """Cuts `pieces` into steps. `needed` marks, for each timer, those in which it may run.
 
+    A piece in which no move is `possible` keeps a single step, which is exact.
+
     Attributes
     ----------
     by_subject : ndarray of int
@@ -58,38 +54,42 @@ class ShortSteps:
     """
 
     def __init__(
-        self, windows: Replay, visits: Visits, pieces: Steps, needed: Sequence[np.ndarray]
+        self,
+        windows: Replay,
+        visits: Visits,
+        pieces: Steps,
+        needed: Sequence[np.ndarray],
+        possible: np.ndarray,
     ) -> None:
         clocks, width = windows.structure.clocks, pieces.stop - pieces.start
-        self._clocks, self._needed = clocks, [own & (width > 0) for own in needed]
+        self._is_cut = possible & (width > 0)
+        self._clocks, self._needed = clocks, [own & self._is_cut for own in needed]
         self._pieces = Pieces(windows, pieces.row, pieces.start, pieces.stop)
         self._subject, self._stop = visits.subject[pieces.visit], pieces.stop
         self._zeros = [zero_of(windows, k)[self._subject] for k in range(len(clocks))]
-        singular = [
-            zero
-            for zero, clock in zip(self._zeros, clocks, strict=True)
-            if not clock.hazard.regular_at_zero or TIME in clock.terms
-        ]
-        self._origin = np.max([pieces.start - FAR * width, *singular], axis=0)
-        self._ages = pieces.start - self._origin, pieces.stop - self._origin
+        singular = (
+            x for x, clock in zip(self._zeros, clocks, strict=True) if may_be_infinite(clock)
+        )
+        self._grading = Grading(pieces.start, pieces.stop, singular)
         typical = np.median(width[width > 0]) if width.any() else 1.0
-        nearness = np.divide(width, self._ages[1], out=np.zeros(len(width)), where=width > 0)
+        nearness = self._grading.nearness
         steps = np.round(
             np.maximum(np.minimum(width / typical, FROM_ZERO), FROM_ZERO * nearness**3)
         )
-        self._steps = np.maximum(steps, 1).astype(np.int64)
+        self._steps = np.maximum(steps, 1).astype(np.int64) * self._is_cut
         self.by_subject = np.bincount(self._subject, self._steps).astype(np.int64)
 
     def halves(self, factor: TensorVariable, exact: Sequence[TensorVariable]) -> Halves:
         """Multiply each subject's steps by its `factor`, and share out the `exact` exposures."""
-        piece, age, weight = Nodes()(factor[self._subject] * self._steps, *self._ages)
+        steps = factor[self._subject] * self._steps + 1 * ~self._is_cut
+        piece, age, weight = self._grading.nodes(steps, 2)
+        is_cut = pt.constant(self._is_cut)[piece]
         by_timer, missed = [], pt.zeros(len(self._subject), "float64")
         for timer, total in enumerate(exact):
-            own = self._hazards(timer, piece, age) * weight
+            own = pt.switch(is_cut, self._hazards(timer, piece, age) * weight, 1.0)
             found = pt.zeros(len(self._subject), "float64")[piece].inc(own)
             by_timer.append(own * (total / pt.switch(found > 0, found, 1.0))[piece])
-            allowed = MISSED if self._clocks[timer].needs_quadrature else MISSED_BY_A_FAMILY
-            missed += abs(found - total) > allowed * total + TINY
+            missed += self._is_cut & misses_a_peak(self._clocks[timer], found, total)
         by_subject = pt.zeros(len(self.by_subject), "float64")[self._subject].inc(missed)
         return Halves(piece, by_timer, pt.eq(by_subject, 0))
 
@@ -100,7 +100,7 @@ class ShortSteps:
             return pt.zeros_like(age)
         # Other pieces may lack the clock's covariates, so they read the end of one that has them.
         chosen = np.flatnonzero(needed)
-        origin = np.where(needed, self._origin, self._stop[chosen[0]])
+        origin = np.where(needed, self._grading.origin, self._stop[chosen[0]])
         zero = np.where(needed, zero, zero[chosen[0]])
         which, is_needed, time, own_age = (
             pt.constant(x)[piece]

@@ -50,6 +50,9 @@ class Inference(NamedTuple):
         branch's own record gives the frailty's law.
     at_visits : tensor, optional
         The chance of each state, by visit and state.
+    exposures : tuple of tensor, optional
+        For each time at which the unseen move of a branch may be: the branch, that time's chance,
+        and the exposure for each power of the frailty. They replace those of the branch's record.
     """
 
     loglikelihood: TensorVariable
@@ -59,6 +62,7 @@ class Inference(NamedTuple):
     weights: TensorVariable
     frailty: tuple[TensorVariable, TensorVariable] | None = None
     at_visits: TensorVariable | None = None
+    exposures: tuple[TensorVariable, ...] | None = None
 
 
 class FrailtyNodes(NamedTuple):

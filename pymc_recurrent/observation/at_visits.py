@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from pymc_recurrent import shortcuts
 from pymc_recurrent.data import DataError, EventData
 from pymc_recurrent.data.moves import walk_states
 from pymc_recurrent.data.names import find
@@ -13,15 +14,14 @@ from pymc_recurrent.data.rows import changes, timeline_key
 from pymc_recurrent.data.sightings import Visits
 from pymc_recurrent.graph.expressions import UNCOMPILED
 from pymc_recurrent.likelihood.markov import by_forward_algorithm
-from pymc_recurrent.likelihood.mixture import over_candidates
 from pymc_recurrent.likelihood.unseen import Inference, misreading
 from pymc_recurrent.observation import path_v1, schedules
 from pymc_recurrent.observation.inferred import Inferred
 from pymc_recurrent.observation.schedules import Shown
-from pymc_recurrent.processes.kinds import is_markov
-from pymc_recurrent.replay.candidates import candidates, has_one_unseen_time
+from pymc_recurrent.processes.kinds import is_markov, needs_short_steps
 from pymc_recurrent.replay.derived import refuse_outcomes
 from pymc_recurrent.replay.readings import Readings
+from pymc_recurrent.replay.stories import Record, has_one_unseen_time
 from pymc_recurrent.simulation.branches import evaluator
 from pymc_recurrent.simulation.follow_up import planned_ends
 from pymc_recurrent.simulation.paths import MOST_EVENTS, Paths
@@ -56,14 +56,17 @@ class AtVisits(Inferred):
         timed = np.append(readings.exact, False)[graph.target]
         if not (is_single := (graph.target >= 0).sum() == 1) or not is_markov(graph):
             self._refuse_unlisted_jumps()
-        if is_markov(graph):
+        has_one = not readings.hides_entry and has_one_unseen_time(graph, ~timed)
+        # One integral is far cheaper than short steps, unless the move could be in any gap.
+        is_cheaper = has_one and needs_short_steps(graph) and not readings.misread.size
+        if is_markov(graph) and not (is_cheaper and shortcuts.allowed()):
             return by_forward_algorithm(self.at_risk, self.data, readings)
         if is_single:
             raise DataError(
                 "Nothing can happen before this one event, so its clock can have no memory, and no "
                 "term such as pr.count(). Leave those out."
             )
-        if readings.hides_entry or not has_one_unseen_time(graph, ~timed):
+        if not has_one:
             raise DataError(
                 "There is no exact method for these clocks at visits: a hazard depends on when "
                 "earlier events happened, and a path can have two moves that are not timed. Use "
@@ -73,8 +76,10 @@ class AtVisits(Inferred):
             )
         readings.possible()
         first = readings.allowed[readings.visits.first]
-        paths = candidates(graph, self.data, self.data.rows.event, first, ~timed, readings)
-        return over_candidates(self.specification, self.data, paths, readings)
+        record = Record(
+            self.specification, self.data, self.data.rows.event, first, ~timed, readings
+        )
+        return self._over_unseen_time(record, ~timed)
 
     @cached_property
     def names(self) -> tuple[str, ...]:

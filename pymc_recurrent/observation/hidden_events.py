@@ -8,13 +8,12 @@ import numpy as np
 from pymc_recurrent.data import DataError, EventData
 from pymc_recurrent.data.problems import Problems
 from pymc_recurrent.data.rows import NO_EVENT, changes
-from pymc_recurrent.likelihood.mixture import over_candidates
 from pymc_recurrent.likelihood.unseen import Inference
 from pymc_recurrent.observation.exact_times import ExactTimes
 from pymc_recurrent.observation.inferred import Inferred
-from pymc_recurrent.replay.candidates import candidates, has_one_unseen_time
 from pymc_recurrent.replay.derived import refuse_outcomes, refuse_replaying_history
 from pymc_recurrent.replay.history import event_codes
+from pymc_recurrent.replay.stories import Record, has_one_unseen_time
 from pymc_recurrent.replay.windows import possible_first_states
 from pymc_recurrent.simulation.follow_up import planned_ends
 from pymc_recurrent.simulation.paths import MOST_EVENTS, Paths
@@ -66,8 +65,8 @@ class HiddenEvents(Inferred, ExactTimes):
         if not self._is_first_known:
             first[:] = np.isin(states, possible_first_states(graph))
         refuse_outcomes(self.specification, data)
-        return over_candidates(
-            self.specification, data, candidates(graph, data, event, first, unseen)
+        return self._over_unseen_time(
+            Record(self.specification, data, event, first, unseen), unseen
         )
 
     @cached_property

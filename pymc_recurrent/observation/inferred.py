@@ -11,15 +11,19 @@ import pytensor.tensor as pt
 from pytensor.graph import Constant
 from pytensor.tensor import TensorVariable
 
+from pymc_recurrent import shortcuts
 from pymc_recurrent.clocks import StateGraph
 from pymc_recurrent.data import DataError
 from pymc_recurrent.data.problems import listing
+from pymc_recurrent.likelihood.mixture import over_candidates
+from pymc_recurrent.likelihood.one_move import over_one_move
 from pymc_recurrent.likelihood.unseen import Inference, chances_at_entry
 from pymc_recurrent.observation.base import Observation
-from pymc_recurrent.processes.kinds import has_unlisted_jumps
+from pymc_recurrent.processes.kinds import forgets_when, has_unlisted_jumps
 from pymc_recurrent.replay.replay import Replay
+from pymc_recurrent.replay.stories import Record
 from pymc_recurrent.replay.windows import as_windows
-from pymc_recurrent.simulation.branches import Branches, evaluator, first_branches
+from pymc_recurrent.simulation.branches import Branches, Values, evaluator, first_branches
 from pymc_recurrent.simulation.timeline import Timeline
 
 
@@ -46,13 +50,19 @@ class Inferred(Observation):
         return structure
 
     def _refuse_unlisted_jumps(self) -> None:
-        for name, clock in zip(self._graph.clock_names, self._graph.clocks, strict=True):
-            if has_unlisted_jumps(clock) or clock.delay:
+        graph = self._graph
+        for timer, name in enumerate(graph.clock_names):
+            if has_unlisted_jumps(graph, timer) or graph.clocks[timer].delay:
                 raise DataError(
                     f"The hazard of {name!r} has a delay, or may jump at a time that is not one of "
                     "its breaks, and that needs the time of every event. Use pr.PiecewiseConstant "
                     "with log_hr, or a covariate that changes then, from with_measurements()."
                 )
+
+    def _over_unseen_time(self, record: Record, unseen: np.ndarray) -> Inference:
+        if shortcuts.allowed() and forgets_when(self._graph, unseen):
+            return over_one_move(record)
+        return over_candidates(record)
 
     @cached_property
     def inference(self) -> Inference:
@@ -104,9 +114,18 @@ class Inferred(Observation):
         timeline = Timeline.observed(Replay(self.specification, inference.paths))
         if isinstance(inference.weights, Constant) and inference.frailty is None:
             return timeline
-        evaluate = evaluator(self.specification, [inference.weights, *(inference.frailty or ())])
-        frailty = None if inference.frailty is None else lambda values: evaluate(values)[1:]
-        branches = Branches(inference.owner, lambda values: evaluate(values)[0], frailty)
+        of_frailty = inference.frailty or inference.exposures or ()
+        evaluate = evaluator(self.specification, [inference.weights, *of_frailty])
+
+        def frailty(values: Values) -> list[np.ndarray]:
+            return evaluate(values)[1:]
+
+        branches = Branches(
+            inference.owner,
+            lambda values: evaluate(values)[0],
+            frailty if inference.frailty else None,
+            frailty if inference.exposures else None,
+        )
         return replace(timeline, branches=branches)
 
     def ahead(self, horizon: float, until: np.ndarray | None = None) -> Timeline:

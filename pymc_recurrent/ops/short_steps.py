@@ -6,12 +6,12 @@ from typing import Any
 import numba
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.gradient import disconnected_type
-from pytensor.graph import Apply, Op, Variable
+from pytensor.graph import Apply, Variable
 from pytensor.tensor import TensorVariable
 
 from pymc_recurrent.graph.backends import numba_form, use_kernel
 from pymc_recurrent.graph.expressions import substitute
+from pymc_recurrent.graph.identities import Fixed
 from pymc_recurrent.graph.inner import InnerGraph, independent_parts
 from pymc_recurrent.kernels.caching import source_key
 from pymc_recurrent.kernels.short_steps import nodes_of
@@ -27,17 +27,7 @@ Samplers and optimisers try absurd rates early on. They need a quick value there
 """
 
 
-class _Fixed(Op):
-    """An Op whose outputs the gradient treats as constants."""
-
-    def connection_pattern(self, node: Apply) -> list[list[bool]]:
-        return [[False] * len(node.outputs) for _ in node.inputs]
-
-    def pullback(self, inputs: Any, outputs: Any, output_grads: Any) -> list[Variable]:
-        return [disconnected_type() for _ in inputs]
-
-
-class Nodes(_Fixed):
+class Nodes(Fixed):
     """`nodes_of` as an Op."""
 
     __props__ = ()
@@ -83,7 +73,7 @@ def doubler(score: Callable) -> Callable[..., np.ndarray]:
     return double
 
 
-class Double(_Fixed):
+class Double(Fixed):
     """Double each subject's steps until its log-likelihood settles. See `settled_factors`."""
 
     def __init__(self, score: InnerGraph) -> None:

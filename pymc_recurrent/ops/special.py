@@ -72,15 +72,3 @@ def log_gamma_kernel(w: TensorVariable, q: TensorVariable) -> TensorVariable:
 def log_gamma_norm(q: TensorVariable) -> TensorVariable:
     """Compute the log normalising constant of `log_gamma_kernel`."""
     return stirling_remainder(pt.square(q)) + HALF_LOG_2PI
-
-
-def largest_in_runs(values: TensorVariable, run: np.ndarray) -> TensorVariable:
-    """Give the largest value in each run. `run` is sorted, and has every number from 0 up."""
-    while len(run) > run[-1] + 1:
-        # Take up to 16 at a time, so that one long run does not pad all the others.
-        rank = np.arange(len(run)) - np.searchsorted(run, run)
-        first = np.flatnonzero(rank % 16 == 0)
-        last = np.append(first[1:], len(run)) - 1
-        within = np.minimum(first[:, None] + np.arange(min(rank.max() + 1, 16)), last[:, None])
-        values, run = values[within].max(1), run[first]
-    return values

@@ -54,38 +54,51 @@ def is_single_move(specification: Specification) -> bool:
     )
 
 
+def _is_markov(structure: StateGraph, timer: int) -> bool:
+    clock, (source, event) = structure.clocks[timer], np.nonzero(structure.target >= 0)
+    kinds = {term.kind for term in clock.terms}
+    if clock.memory or clock.delay or clock.age_kept or kinds - {*ROW_KINDS, "time", "age"}:
+        return False
+    if clock.time_scale == "calendar" or _is_ageless(clock):
+        return True
+    # A clock that no move starts or restarts runs on from the subject's origin.
+    runs = structure.runs[:, timer]
+    restarts = ~runs[source] | (event == structure.event[timer]) | (clock.time_scale == "gap")
+    return not (restarts & runs[structure.target[source, event]]).any()
+
+
 def is_markov(structure: StateGraph) -> bool:
     """Tell whether every hazard depends only on the state, the time and the covariates."""
+    return all(_is_markov(structure, timer) for timer in range(len(structure.clocks)))
+
+
+def forgets_when(structure: StateGraph, moves: np.ndarray) -> bool:
+    """Tell whether some moves are marked, by state and event, and no hazard reads their time."""
+    targets = structure.target[moves & (structure.target >= 0)]
+    later = np.flatnonzero(structure.can_run()[targets].any(0))
+    return len(targets) > 0 and all(_is_markov(structure, timer) for timer in later)
+
+
+def needs_short_steps(structure: StateGraph) -> bool:
+    """Tell whether the order of moves between two visits depends on how the hazards change."""
     source, event = np.nonzero(structure.target >= 0)
-    target = structure.target[source, event]
-    for timer, clock in enumerate(structure.clocks):
-        if (
-            clock.memory
-            or clock.delay
-            or clock.age_kept
-            or {x.kind for x in clock.terms} - {*ROW_KINDS, "time", "age"}
-        ):
-            return False
-        # A clock that no move starts or restarts runs on from the subject's origin.
-        runs = structure.runs[:, timer]
-        restarts = ~runs[source] | (event == structure.event[timer]) | (clock.time_scale == "gap")
-        if (
-            not (clock.time_scale == "calendar" or _is_ageless(clock))
-            and (restarts & runs[target]).any()
-        ):
-            return False
-    return True
+    moves = {*zip(source, structure.target[source, event], strict=True)}
+    return len(moves) > 1 and not all(map(_is_stepwise, structure.clocks))
 
 
-def is_stepwise(clock: Clock) -> bool:
+def _is_stepwise(clock: Clock) -> bool:
     """Tell whether a hazard is constant between its breaks and the changes of its covariates."""
     flat = _is_ageless(clock) or clock.hazard.stepwise
     return flat and TIME not in clock.terms
 
 
-def has_unlisted_jumps(clock: Clock) -> bool:
-    """Tell whether a hazard may jump or kink anywhere but at its ``breaks``."""
-    hazard, time = clock.hazard, pt.dscalar()
+def has_unlisted_jumps(structure: StateGraph, timer: int) -> bool:
+    """Tell whether a hazard may jump or kink at a time that its ``breaks`` do not give."""
+    clock, time = structure.clocks[timer], pt.dscalar()
+    hazard, targets = clock.hazard, structure.target[:, structure.event[timer]]
+    runs_again = structure.can_run()[targets[targets >= 0], timer].any()
+    if clock.memory_adds_age and runs_again and hazard.stepwise and hazard.breaks:
+        return True
     if isinstance(hazard, Stretched) and isinstance(hazard.base, BasisHazard):
         return True
     if clock.age_kept and len(hazard.breaks):

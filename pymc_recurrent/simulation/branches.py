@@ -48,19 +48,29 @@ class Branches:
     frailty : callable, optional
         From a draw's values to nodes of log u and their weights, both by branch and node. Without
         it, each branch's own record gives the law of its frailty.
+    exposures : callable, optional
+        From a draw's values to the exposures that those records may have. See `Inference`.
     """
 
     owner: np.ndarray
     weights: Callable[[Values], np.ndarray]
     frailty: Callable[[Values], Sequence[np.ndarray]] | None = None
+    exposures: Callable[[Values], Sequence[np.ndarray]] | None = None
 
     def only(self, kept: np.ndarray, into: np.ndarray | None = None) -> Self:
         """Keep some. With `into`, each branch's chance goes to that position among them."""
-        frailty, weights = self.frailty, self.weights
+        frailty, weights, exposures = self.frailty, self.weights, self.exposures
+        position = np.full(len(self.owner), -1)
+        position[kept] = np.arange(len(kept))
+
+        def of_kept(branch: np.ndarray, *others: np.ndarray) -> list[np.ndarray]:
+            return [own[position[branch] >= 0] for own in (position[branch], *others)]
+
         return type(self)(
             np.cumsum(changes(self.owner[kept])) - 1,
             lambda x: weights(x)[kept] if into is None else np.bincount(into, weights(x)),
             None if frailty is None else lambda x: [own[kept] for own in frailty(x)],
+            None if exposures is None else lambda x: of_kept(*exposures(x)),
         )
 
     def chances(self, values: Values) -> np.ndarray:
@@ -87,6 +97,18 @@ class Branches:
         point = rng.random((len(below), replicates)) * below[:, -1:]
         node = sum((point > column[:, None] for column in below.T[:-1]), np.zeros(point.shape, int))
         return np.take_along_axis(log_u, node, 1)
+
+    def draw_exposures(self, values: Values, rng: np.random.Generator, replicates: int) -> list:
+        """Draw the exposure for each power of the frailty, for the replicates of each branch."""
+        assert self.exposures is not None
+        branch, chance, *exposures = self.exposures(values)
+        order = np.argsort(branch, kind="stable")
+        below = np.nan_to_num(chance[order]).cumsum()
+        last = np.bincount(branch).cumsum()[:, None] - 1
+        floor = np.append(0.0, below[last[:-1]])[:, None]
+        point = floor + rng.random((len(last), replicates)) * (below[last] - floor)
+        chosen = order[np.minimum(np.searchsorted(below, point, "right"), last)].ravel()
+        return [own[chosen] for own in exposures]
 
     def mean(self, values: Values, answer: np.ndarray, group: np.ndarray) -> np.ndarray:
         """Average an answer for each branch within groups of subjects."""

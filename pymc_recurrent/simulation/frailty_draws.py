@@ -45,6 +45,14 @@ class Frailties:
         spread, *powers = self._parameters(self._law, values)
         if self._branches and self._branches.frailty:
             log_u = self._branches.draw_logs(values, rng, replicates)
+        elif self._branches and self._branches.exposures:
+            each = np.repeat(np.arange(self._n), replicates)
+            evidence = Evidence(
+                [own[each] for own in powers],
+                [own[each] for own in self._counts],
+                self._branches.draw_exposures(values, rng, replicates),
+            )
+            log_u = self._law.draw_logs(rng, spread[each], evidence, 1).reshape(self._n, -1)
         else:
             log_u = self._law.draw_logs(rng, spread, self._evidence(values, powers), replicates)
         exponents = np.column_stack([*powers, np.zeros(self._n)])

@@ -91,6 +91,8 @@ def refusal(a):
         return "Nothing can happen before|may jump"
     if moves_breaks and (a.kind == "dropout" or (a.seen in ("visits", "bounds") and not is_single)):
         return "may jump"
+    if a.kind == "dropout" and a.family == "PiecewiseConstant" and a.scale == "virtual":
+        return "may jump"
     if a.kind == "cure" and a.entry == "survivor" and a.frailty != "no frailty":
         return "depends on a frailty"
     if a.question in ("occupancy", "hidden") and a.kind not in WITH_STATES:
