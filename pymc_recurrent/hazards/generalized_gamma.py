@@ -22,7 +22,8 @@ def integral(span: Span, mu: Any, precision: Any, q: Any) -> TensorVariable:
     def narrow() -> TensorVariable:
         rise = precision * span.log_ratio
         inside = w[..., None] - rise[..., None] * NARROW_NODES
-        return rise * (pt.exp(gamma_tails(inside, q[..., None])[1]) * NARROW_WEIGHTS).sum(-1)
+        logs = gamma_tails(inside, q[..., None] if q.ndim else q)[1]
+        return rise * (pt.exp(logs) * NARROW_WEIGHTS).sum(-1)
 
     return span.increment(
         gamma_tails(w, q)[0], lambda: gamma_tails(w - precision * span.log_ratio, q)[0], narrow

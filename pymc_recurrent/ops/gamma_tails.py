@@ -13,12 +13,13 @@ from pytensor.graph import Apply, Variable
 from pytensor.tensor import TensorVariable
 
 from pymc_recurrent.graph.backends import batching_rule
+from pymc_recurrent.graph.expressions import is_zero
 from pymc_recurrent.graph.identities import held
+from pymc_recurrent.kernels import log_normal
 from pymc_recurrent.kernels.caching import source_key
 from pymc_recurrent.kernels.gamma_tails import (
     DEPTH,
     LARGEST_EXPONENT,
-    N_OUTPUTS,
     NODES,
     WEIGHTS,
     tails_and_derivatives,
@@ -75,20 +76,17 @@ class GammaTails(ValueAndJacobian):
     n_values, n_varying = 2, 3
     instruction = "TAILS"
     """The register machine's opcode for its two values."""
+    compiled = staticmethod(tails_and_derivatives)
 
     def make_node(self, *inputs: Variable) -> Apply:
-        arrays = pt.broadcast_arrays(*inputs)
-        return Apply(self, arrays, [arrays[0].type() for _ in range(N_OUTPUTS)])
+        return super().make_node(*pt.broadcast_arrays(*inputs))
 
     def kernel(self, node: Apply) -> tuple[Any, str | None]:
-        return tails_and_derivatives, source_key(GammaTails, tails_and_derivatives)
+        return self.compiled, source_key(type(self), self.compiled)
 
     def perform(self, node: Apply, inputs: Sequence[Any], output_storage: Any) -> None:
-        for storage, result in zip(
-            output_storage,
-            tails_and_derivatives(*(np.ravel(x).copy() for x in inputs)),
-            strict=True,
-        ):
+        results = self.compiled(*(np.ravel(x).copy() for x in inputs))
+        for storage, result in zip(output_storage, results, strict=True):
             storage[0] = result.reshape(np.shape(inputs[0]))
 
     def second_order(self, node: Apply, cotangents: dict[int, Any]) -> list[Any]:
@@ -116,6 +114,13 @@ class GammaTails(ValueAndJacobian):
         return [pt.switch(upper, -log_tail, from_cdf), pt.switch(upper, -log_r, log_f + from_cdf)]
 
 
+class NormalTails(GammaTails):
+    """The same where q is fixed at 0, from a polynomial that is far cheaper than the quadrature."""
+
+    n_varying = 1
+    compiled = staticmethod(log_normal.tails_and_derivatives)
+
+
 @batching_rule(GammaTails)
 def _batched(op: GammaTails, node: Apply, *inputs: Variable) -> Apply:
     return op.make_node(*inputs)
@@ -123,4 +128,5 @@ def _batched(op: GammaTails, node: Apply, *inputs: Variable) -> Apply:
 
 def gamma_tails(w: TensorVariable, q: TensorVariable) -> list[TensorVariable]:
     """Give the cumulative hazard and the log hazard of the standard generalised gamma."""
-    return GammaTails()(w, q, log_gamma_norm(q))[:2]
+    op = NormalTails() if is_zero(q) else GammaTails()
+    return op(w, q, log_gamma_norm(q))[:2]
