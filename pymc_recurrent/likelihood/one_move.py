@@ -34,7 +34,7 @@ from pymc_recurrent.replay.replay import Replay, frail_counts
 from pymc_recurrent.replay.spells import Spells
 from pymc_recurrent.replay.stories import Candidates, Record
 
-ORDER, FROM_ZERO = 6, 4
+ORDER, FROM_ZERO = 5, 4
 """The nodes in a step, and the first steps in a piece from where a hazard may be infinite."""
 PARTIAL = partial_sums(*gauss_legendre(ORDER))
 LARGEST_LOG = 200.0

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pytensor
+import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.graph import ancestors
 from pytensor.tensor import TensorVariable
@@ -17,7 +18,14 @@ from pymc_recurrent import shortcuts
 from pymc_recurrent.clocks.clock import Clock
 from pymc_recurrent.data import DataError
 from pymc_recurrent.data.problems import show
-from pymc_recurrent.graph.expressions import UNCOMPILED, dependents, is_input, substitute
+from pymc_recurrent.graph.expressions import (
+    UNCOMPILED,
+    dependents,
+    is_input,
+    is_zero,
+    scalar_op,
+    substitute,
+)
 from pymc_recurrent.graph.identities import held
 from pymc_recurrent.graph.inner import InnerGraph
 from pymc_recurrent.graph.linearity import distances_to_switches, opened
@@ -44,6 +52,13 @@ LOG_EDGES = np.array([-460.0, -60, -24, -14, -7.5, -3, 0])
 """The first panels from an age 0 at which the hazard may be infinite, in logs of their extent."""
 
 
+def _after_zero(expression: TensorVariable, age: TensorVariable) -> TensorVariable:
+    """Settle the tests that an age is above 0. With a learned age, they would look like jumps."""
+    tests = (x for x in ancestors([expression]) if isinstance(scalar_op(x), ps.GT))
+    settled = [x for x in tests if x.owner.inputs[0] is age and is_zero(x.owner.inputs[1])]
+    return substitute([expression], dict.fromkeys(settled, pt.constant(True)))[0]
+
+
 class Integrand:
     """A clock's hazard as a function of the offset into each of its spells.
 
@@ -60,7 +75,8 @@ class Integrand:
         self.offset, age, time = pt.dscalars(3)
         moment = {TIME: time + self.offset, AGE: age + self.offset}
         log_hazard = hazard.log_hazard(moment[AGE]) + clock["log_hr"]
-        self.log_hazard = opened(substitute([pt.switch(valid, log_hazard, np.nan)], moment)[0])
+        log_hazard = _after_zero(pt.switch(valid, log_hazard, np.nan), moment[AGE])
+        self.log_hazard = opened(substitute([log_hazard], moment)[0])
         self.written = substitute([clock["log_hr"], *clock.hazard.expressions()], moment)
         self.per_spell = {age: spells.age_in + memory.added_age(spells), time: spells.start}
         self.per_spell |= memory.terms(spells)

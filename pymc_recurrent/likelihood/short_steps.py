@@ -81,7 +81,7 @@ class ShortSteps:
 
     def halves(self, factor: TensorVariable, exact: Sequence[TensorVariable]) -> Halves:
         """Multiply each subject's steps by its `factor`, and share out the `exact` exposures."""
-        steps = factor[self._subject] * self._steps + 1 * ~self._is_cut
+        steps = pt.maximum(factor[self._subject] * self._steps, 1)
         piece, age, weight = self._grading.nodes(steps, 2)
         is_cut = pt.constant(self._is_cut)[piece]
         by_timer, missed = [], pt.zeros(len(self._subject), "float64")

@@ -18,6 +18,8 @@ from pymc_recurrent.kernels.short_steps import nodes_of
 
 TOLERANCE = 4e-6
 """Doubling stops when it changes a log-likelihood by less. The error left is about 1/15 of that."""
+NEEDLESS = 2e-8
+"""A doubling that changed less than this is undone, since the gradient costs most."""
 SUDDEN = 64
 """A change that is this many times smaller than the one before may be a coincidence."""
 MOST_STEPS, MOST_FACTOR = 2**18, 16
@@ -55,7 +57,7 @@ def doubler(score: Callable) -> Callable[..., np.ndarray]:
         while is_open.any():
             total = 0
             for k in range(n):
-                tried[k] = 2 * factor[k] if is_open[k] else 1
+                tried[k] = 2 * factor[k] if is_open[k] else 0
                 total += tried[k] * steps[k]
             if total > most:
                 break
@@ -66,7 +68,9 @@ def doubler(score: Callable) -> Callable[..., np.ndarray]:
                 # An impossible record gives NaN here, which settles it too.
                 change = abs(values[k] - before[k])
                 moves = change > TOLERANCE or changes[k] > SUDDEN * TOLERANCE
-                factor[k], changes[k], is_open[k] = tried[k], change, moves or not resolved[k]
+                changes[k], is_open[k] = change, moves or not resolved[k]
+                if is_open[k] or change > NEEDLESS:
+                    factor[k] = tried[k]
             before = values
         return factor
 
@@ -98,7 +102,7 @@ def settled_factors(
     """Give the factor by which each subject's `steps` must grow.
 
     `score` takes such factors. It gives each subject's log-likelihood, and whether its steps
-    resolve the hazards.
+    resolve the hazards. A factor of 0 marks a subject whose results are not needed.
     """
     factor = pt.tensor(dtype="int64", shape=steps.shape)
     outputs = score(factor)

@@ -7,6 +7,8 @@ from pymc_recurrent.replay.stories import Candidates, Record, Stories
 
 STEP, REACH = 0.1, 31
 """The step of the tanh-sinh rule, and its nodes on each side. They crowd towards the ends."""
+REACH_TO_ZERO = 50
+"""Only near time 0 can floats come as close as a hazard that is infinite there needs."""
 LONGEST_PIECE = 0.25
 """As a share of the longest record."""
 
@@ -20,8 +22,10 @@ def _shortened(stories: Stories, longest: float) -> Stories:
 
 def _nodes(stories: Stories) -> tuple[Stories, np.ndarray, np.ndarray]:
     """Repeat each story with an unseen event at each node. Give the times and the log weights."""
-    sizes = np.where(stories.unseen == NO_EVENT, 1, 2 * REACH + 1)
-    stories, t = stories[np.repeat(np.arange(len(sizes)), sizes)], STEP * (ranks(sizes) - REACH)
+    below = np.where(stories.start == 0, REACH_TO_ZERO, REACH)
+    sizes = np.where(stories.unseen == NO_EVENT, 1, below + REACH + 1)
+    story = np.repeat(np.arange(len(sizes)), sizes)
+    stories, t = stories[story], STEP * (ranks(sizes) - below[story])
     width, near = stories.stop - stories.start, 1 / (1 + np.exp(np.pi * np.sinh(abs(t))))
     time = np.where(t < 0, stories.start + width * near, stories.stop - width * near)
     weight = np.where(width > 0, width * STEP * np.pi * np.cosh(t) * near * (1 - near), 1.0)
