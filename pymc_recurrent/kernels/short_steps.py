@@ -1,4 +1,4 @@
-"""Cut the pieces of time between visits into short steps, whose number the parameters decide.
+"""The forward algorithm on short steps, whose number the parameters decide.
 
 A step is taken as two *halves*, each with one generator that comes from a Gauss node.
 """
@@ -9,38 +9,6 @@ import numpy as np
 
 from pymc_recurrent.kernels.caching import cached
 from pymc_recurrent.kernels.forward import forward
-
-LEAST_LOG = -600.0
-"""The earliest node is at the exponential of this, as a share of its piece's last age."""
-
-
-@cached(error_model="numpy")
-def nodes_of(steps: Any, first: Any, last: Any, rule: Any) -> tuple[Any, Any, Any]:
-    """Give each node's piece, age and weight, for pieces with ages from `first` to `last`.
-
-    Each step has the nodes and the weights that are the two rows of the `rule`.
-
-    The steps are even in s, where age = last * exp(2 - 2 / s). Any power of the age is smooth in s,
-    so a hazard that is infinite at age 0 keeps the method's order. Far from 0, s is nearly linear.
-    """
-    order = rule.shape[1]
-    size = order * steps.sum()
-    piece, age, weight = np.empty(size, np.int64), np.empty(size), np.zeros(size)
-    begin = 0
-    for k in range(len(steps)):
-        end, width = begin + order * steps[k], last[k] - first[k]
-        piece[begin:end] = k
-        age[begin:end] = last[k]
-        if width > 0:
-            lowest = 2 / (2 + np.log1p(width / first[k])) if first[k] > 0 else 0.0
-            length = (1 - lowest) / steps[k]
-            for step in range(steps[k]):
-                for j in range(order):
-                    node, s = begin + order * step + j, lowest + length * (step + rule[0, j])
-                    age[node] = last[k] * np.exp(max(2 - 2 / s, LEAST_LOG))
-                    weight[node] = age[node] * 2 / s**2 * length * rule[1, j]
-        begin = end
-    return piece, age, weight
 
 
 @cached(error_model="numpy")

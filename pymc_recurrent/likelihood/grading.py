@@ -4,18 +4,18 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from pymc_recurrent.clocks import Clock
 from pymc_recurrent.graph.terms import TIME
 from pymc_recurrent.kernels.quadrature_rules import gauss_legendre
-from pymc_recurrent.ops.short_steps import Nodes
+from pymc_recurrent.ops.simd_exp import exp
 
 FAR = 100
 """Where no hazard is infinite, ages count from this many widths before their piece."""
-MISSED, MISSED_BY_A_FAMILY = 1e-6, 1e-2
-"""The share of a piece's exposure that the nodes may miss. A family can hide no small peak."""
-TINY = 1e-200
+LEAST_LOG = -600.0
+"""The earliest node is at the exponential of this, as a share of its piece's last age."""
 
 
 def may_be_infinite(clock: Clock) -> bool:
@@ -23,14 +23,11 @@ def may_be_infinite(clock: Clock) -> bool:
     return not clock.hazard.regular_at_zero or TIME in clock.terms
 
 
-def misses_a_peak(clock: Clock, found: Any, exact: Any) -> TensorVariable:
-    """Mark the pieces in which the exposure that was `found` at the nodes is not the exact one."""
-    allowed = MISSED if clock.needs_quadrature else MISSED_BY_A_FAMILY
-    return abs(found - exact) > allowed * exact + TINY
-
-
 class Grading:
     """Pieces (start, stop], before which a hazard may be infinite at each of some `zeros`.
+
+    Shares of a piece are even in s, where age = last age * exp(2 - 2 / s). Any power of the age is
+    smooth in s, so an infinite hazard keeps a rule's order. Far from 0, s is nearly linear.
 
     Attributes
     ----------
@@ -43,11 +40,24 @@ class Grading:
     def __init__(self, start: np.ndarray, stop: np.ndarray, zeros: Iterable[np.ndarray]) -> None:
         width = stop - start
         self.origin = np.max([start - FAR * width, *zeros], axis=0)
-        self._first, self._last = start - self.origin, stop - self.origin
+        first, self._last = start - self.origin, stop - self.origin
         self.nearness = np.divide(width, self._last, out=np.zeros(len(width)), where=width > 0)
+        ratio = np.divide(width, first, out=np.full(len(width), np.inf), where=first > 0)
+        self._lowest = 2 / (2 + np.log1p(ratio))
 
-    def nodes(self, steps: Any, order: int, chosen: np.ndarray | None = None) -> list[Any]:
-        """Give the piece, age and weight of `order` nodes in each step of the `chosen` pieces."""
-        pieces = steps, self._first, self._last
-        own = pieces if chosen is None else (x[chosen] for x in pieces)
-        return Nodes()(*own, np.array(gauss_legendre(order)))
+    def nodes(
+        self, piece: Any, begin: Any, end: Any, order: int
+    ) -> tuple[TensorVariable, TensorVariable]:
+        """Give the age and the weight, by step and node. Steps run between shares of a piece."""
+        nodes, weights = gauss_legendre(order)
+        last, lowest = (pt.constant(x)[piece][:, None] for x in (self._last, self._lowest))
+        length = (end - begin)[:, None] * (1 - lowest)
+        s = lowest + (1 - lowest) * begin[:, None] + length * nodes
+        age = last * exp(pt.maximum(2 - 2 / s, LEAST_LOG))
+        return age, age * 2 / s**2 * length * weights
+
+
+def runs_of(sizes: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
+    """Give for each member of some runs its run, and its rank in that run."""
+    run = pt.repeat(pt.arange(sizes.shape[0]), sizes)
+    return run, pt.arange(run.shape[0]) - (sizes.cumsum() - sizes)[run]

@@ -2,7 +2,7 @@
 
 The move then matters only inside its story's piece. So the rest of the path is scored once, and
 the piece needs only the hazards at Gauss nodes. Their integrals up to each node are those of the
-polynomial through the nodes of its step. Steps are doubled until the likelihood settles.
+polynomial through the nodes of its step. Rough steps are split, as `kernels.splitting` decides.
 """
 
 from collections import defaultdict
@@ -13,36 +13,38 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
+from pymc_recurrent.data.rows import NO_EVENT, ranks
 from pymc_recurrent.frailty import NOT_FRAIL
 from pymc_recurrent.graph.expressions import double_precision, log_of
 from pymc_recurrent.graph.storage import stored_apart
-from pymc_recurrent.kernels.quadrature_rules import gauss_legendre, partial_sums
+from pymc_recurrent.kernels.quadrature_rules import partial_sums
+from pymc_recurrent.kernels.splitting import AFTER, BEFORE, MOVE, NODES, ORDER, WEIGHTS
 from pymc_recurrent.likelihood.exact import log_marginal
-from pymc_recurrent.likelihood.grading import Grading, may_be_infinite, misses_a_peak
+from pymc_recurrent.likelihood.grading import Grading, may_be_infinite, runs_of
 from pymc_recurrent.likelihood.groups import add_up
 from pymc_recurrent.likelihood.hazard_sums import clock_sums, log_total_hazard
-from pymc_recurrent.likelihood.mixture import log_chances_seen, mixed
+from pymc_recurrent.likelihood.mixture import log_chances_seen, mixed, over_candidates
 from pymc_recurrent.likelihood.refusals import refuse_unscorable
 from pymc_recurrent.likelihood.routes import ClockSums
 from pymc_recurrent.likelihood.unseen import Inference
 from pymc_recurrent.ops.log_sums import log_sums
 from pymc_recurrent.ops.on_host import on_host
 from pymc_recurrent.ops.recurrence import linear_recurrence
-from pymc_recurrent.ops.short_steps import settled_factors
+from pymc_recurrent.ops.short_steps import settled_steps
 from pymc_recurrent.ops.simd_exp import exp
 from pymc_recurrent.replay.replay import Replay, frail_counts
 from pymc_recurrent.replay.spells import Spells
 from pymc_recurrent.replay.stories import Candidates, Record
 
-ORDER, FROM_ZERO = 5, 4
-"""The nodes in a step, and the first steps in a piece from where a hazard may be infinite."""
-PARTIAL = partial_sums(*gauss_legendre(ORDER))
+FROM_ZERO = 5
+"""The first number of steps in a piece that starts where a hazard may be infinite."""
+PARTIAL = partial_sums(NODES, WEIGHTS)
 LARGEST_LOG = 200.0
 """A node's exposure is cut to the exponential of this, so that sums of them stay finite."""
 
 
 class Side(NamedTuple):
-    """A clock's `spells` over whole pieces, through which it runs before the move or else after.
+    """A clock's `spells` over whole pieces, whose `kind` is `BEFORE` the move or `AFTER` it.
 
     `exposures` are their exact integrals.
     """
@@ -51,32 +53,32 @@ class Side(NamedTuple):
     spells: Spells
     exposures: TensorVariable
     power: int
-    is_before: bool
+    kind: int
 
 
-class Points(NamedTuple):
-    """Ways in which the stories may have gone: one for each node, or for a story with no move.
+class AtNodes(NamedTuple):
+    """For some steps: their stories, and exposures by step and node.
 
-    `logs` are their log-likelihoods, and `frail` their exposures for each power of the frailty.
-    `missed` counts, by story, the hazards with a peak that no node shows.
+    `of_sides` has them by power of the frailty and kind, and `of_move` has those of the move.
     """
 
     story: TensorVariable
-    logs: TensorVariable
-    frail: list[TensorVariable]
-    missed: TensorVariable
+    of_sides: dict[tuple[int, int], TensorVariable]
+    of_move: TensorVariable
 
 
-def _running_totals(exposures: Any, piece: Any, is_before: bool) -> TensorVariable:
-    """Integrate from the start of its piece to each node, or else from there to the end."""
-    if not is_before:
-        return _running_totals(exposures[::-1], piece[::-1], True)[::-1]
-    by_step, piece = exposures.reshape((-1, ORDER)), piece[::ORDER]
-    totals = by_step.sum(1)
-    goes_on = pt.concatenate([np.zeros(1), pt.eq(piece[1:], piece[:-1])])
-    earlier = linear_recurrence(goes_on, goes_on * pt.concatenate([np.zeros(1), totals[:-1]]))
+def _running_totals(exposures: Any, story: Any, kind: int, with_bound: bool) -> TensorVariable:
+    """Integrate from the start of its piece to each node, or else from there to the end.
+
+    The bound is a last column that leaves out the step itself.
+    """
+    order = slice(None, None, 1 if kind == BEFORE else -1)
+    totals, story, zero = exposures.sum(1)[order], story[order], np.zeros(1)
+    goes_on = pt.concatenate([zero, pt.eq(story[1:], story[:-1])])
+    outside = linear_recurrence(goes_on, goes_on * pt.concatenate([zero, totals[:-1]]))[order]
+    partial = np.pad(PARTIAL[order, order].T, ((0, 0), (0, int(with_bound))))
     # Until the steps are short enough, a polynomial may dip below 0.
-    return (earlier[:, None] + pt.maximum(by_step @ PARTIAL.T, 0.0)).ravel()
+    return outside[:, None] + pt.maximum(exposures @ partial, 0.0)
 
 
 class _Stories:
@@ -84,8 +86,10 @@ class _Stories:
 
     Attributes
     ----------
-    steps : ndarray of int
-        The number of steps in each story at a factor of 1. It is 0 where there is no move.
+    steps : ndarray
+        The first ones. Each row has a story with a move, and two shares of its piece.
+    still : ndarray of int
+        The other stories.
     """
 
     def __init__(self, record: Record, paths: Candidates) -> None:
@@ -106,8 +110,11 @@ class _Stories:
             if may_be_infinite(side.sums.clock):
                 np.maximum.at(zero, side.spells.subject, side.spells.zero)
         self._grading = Grading(self._stories.start, self._stories.stop, [zero])
-        steps = np.maximum(np.round(FROM_ZERO * self._grading.nearness**3), 1)
-        self.steps = np.where(np.isnan(self._time), 0, steps).astype(np.int64)
+        sizes = np.maximum(np.round(FROM_ZERO * self._grading.nearness**3), 1).astype(np.int64)
+        self.still = np.flatnonzero(np.isnan(self._time))
+        sizes[self.still] = 0
+        story, rank = np.repeat(np.arange(self._size), sizes), ranks(sizes)
+        self.steps = np.column_stack([story, rank / sizes[story], (rank + 1) / sizes[story]])
 
     def _split(self, sums: ClockSums) -> None:
         """Integrate a clock outside the pieces, and note where it runs inside them."""
@@ -132,73 +139,102 @@ class _Stories:
         self._outside[power] += add_up(exposures[: len(outside)], story[outside], self._size)
         for before in np.unique(is_before[inside]):
             own = len(outside) + np.flatnonzero(is_before[inside] == before)
-            self._sides.append(Side(sums, both[own], exposures[own], power, before))
+            self._sides.append(
+                Side(sums, both[own], exposures[own], power, BEFORE if before else AFTER)
+            )
 
-    def _at_nodes(self, side: Side, steps: TensorVariable) -> tuple[Any, Any, Any]:
-        """Give for each node of a side's spells the spell, the story's node, and the exposure."""
-        spells, story = side.spells, side.spells.subject
-        spell, age, weight = self._grading.nodes(steps, ORDER, story)
-        origin = self._grading.origin[story]
-        own_age, time = (pt.constant(x)[spell] + age for x in (origin - spells.zero, origin))
-        logs = side.sums.log_hazards_within(spells, spell, own_age, time) + pt.log(weight)
-        # Invalid parameters give inf, of which this makes NaN.
-        logs -= pt.maximum(logs - LARGEST_LOG, 0.0)
-        skipped = steps.cumsum()[story] - steps[story].cumsum()
-        return spell, pt.arange(spell.shape[0]) + ORDER * skipped[spell], exp(logs)
+    def _fires(self, side: Side) -> np.ndarray:
+        """Mark the spells that can end in their story's move."""
+        is_move = side.spells.event == self._stories.unseen[side.spells.subject]
+        return is_move & (side.kind == BEFORE)
 
-    def points(self, factor: TensorVariable) -> Points:
-        """Score the stories, with each subject's steps multiplied by its `factor`."""
-        steps = factor[self._stories.owner] * self.steps
-        story = self._grading.nodes(steps, ORDER)[0]
-        chance = zeros = pt.zeros_like(story, "float64")
-        missed, within = pt.zeros(self._size, "float64"), defaultdict(lambda: zeros)
+    def at_nodes(self, steps: TensorVariable) -> AtNodes:
+        """Evaluate the hazards."""
+        story = steps[:, 0].astype("int64")
+        age, weight = self._grading.nodes(story, steps[:, 1], steps[:, 2], ORDER)
+        sizes, log_weight = pt.zeros(self._size, "int64")[story].inc(1), pt.log(weight)
+        of_move = zeros = pt.zeros((steps.shape[0], ORDER), "float64")
+        of_sides: dict[tuple[int, int], Any] = {}
         for side in self._sides:
-            spell, node, exposure = self._at_nodes(side, steps)
-            kind = side.power, side.is_before
-            within[kind] = within[kind][node].inc(exposure)
-            fires = side.spells.event == self._stories.unseen[side.spells.subject]
-            if side.is_before and fires.any():
-                chance = chance[node].inc(exposure * pt.constant(fires)[spell])
-            found = pt.zeros(len(fires), "float64")[spell].inc(exposure)
-            is_missed = misses_a_peak(side.sums.clock, found, side.exposures)
-            missed = missed[side.spells.subject].inc(is_missed)
+            spells, origin = side.spells, self._grading.origin[side.spells.subject]
+            spell, rank = runs_of(sizes[spells.subject])
+            step = (sizes.cumsum() - sizes)[spells.subject][spell] + rank
+            ages, times = (
+                (pt.constant(x)[spell][:, None] + age[step]).ravel()
+                for x in (origin - spells.zero, origin)
+            )
+            logs = side.sums.log_hazards_within(spells, pt.repeat(spell, ORDER), ages, times)
+            logs = (logs + log_weight[step].ravel()).reshape((-1, ORDER))
+            # Invalid parameters give inf, of which this makes NaN.
+            exposures = exp(logs - pt.maximum(logs - LARGEST_LOG, 0.0))
+            key = side.power, side.kind
+            of_sides[key] = of_sides.get(key, zeros)[step].inc(exposures)
+            if (fires := self._fires(side)).any():
+                of_move = of_move[step].inc(exposures * pt.constant(fires)[spell][:, None])
+        return AtNodes(story, of_sides, of_move)
 
-        still = np.flatnonzero(self.steps == 0)
-        point, nothing = pt.concatenate([still, story]), np.zeros(len(still))
-        frailty = self._replay.specification.frailty
+    def scored(self, story: Any, inside: list[tuple[int, Any]]) -> tuple[Any, list[Any]]:
+        """Give log-likelihoods without the move's hazard, and the exposures by power of frailty.
+
+        Each is that of a `story`, with some exposures `inside` its piece.
+        """
+        replay, frailty = self._replay, self._replay.specification.frailty
         powers = range(len(frailty.powers) if frailty else 0)
-        exposures = {power: self._outside[power][point] for power in (NOT_FRAIL, *powers)}
-        for (power, is_before), own in within.items():
-            exposures[power] += pt.concatenate([nothing, _running_totals(own, story, is_before)])
-        logs = self._logs[point] + pt.concatenate([nothing, log_of(chance)])
-        logs -= exposures.pop(NOT_FRAIL)
-        frail = list(exposures.values())
+        exposures = {power: self._outside[power][story] for power in (NOT_FRAIL, *powers)}
+        for power, own in inside:
+            exposures[power] += own
+        logs, frail = self._logs[story] - exposures.pop(NOT_FRAIL), list(exposures.values())
         if frailty:
-            replay = self._replay
             counts = frail_counts(replay.specification, replay.data.rows, replay.history.event)
-            logs += log_marginal(frailty, replay, counts, frail, point).each
-        return Points(point, logs, frail, missed)
+            logs += log_marginal(frailty, replay, counts, frail, story).each
+        return logs, frail
+
+    def moved(self, nodes: AtNodes, with_bound: bool = False) -> tuple[Any, Any, list[Any]]:
+        """Give for each node in turn its story, its log-likelihood and its exposures."""
+        story, log_move = pt.repeat(nodes.story, ORDER + with_bound), log_of(nodes.of_move)
+        inside = [
+            (power, _running_totals(own, nodes.story, kind, with_bound).ravel())
+            for (power, kind), own in nodes.of_sides.items()
+        ]
+        if with_bound:
+            log_move = pt.concatenate([log_move, pt.zeros_like(log_move[:, :1])], axis=1)
+        logs, frail = self.scored(story, inside)
+        return story, logs + log_move.ravel(), frail
+
+    def checks(self, steps: TensorVariable) -> list[TensorVariable]:
+        """Give the `logs`, `exposures` and `exact` of `parts_needed`."""
+        nodes = self.at_nodes(steps)
+        exposures = [pt.zeros_like(nodes.of_move), pt.zeros_like(nodes.of_move), nodes.of_move]
+        for (_, kind), own in nodes.of_sides.items():
+            exposures[kind] += own
+        exact = [pt.zeros(self._size, "float64")] * 3
+        for side in self._sides:
+            story, fires = side.spells.subject, np.flatnonzero(self._fires(side))
+            exact[side.kind] = exact[side.kind][story].inc(side.exposures)
+            exact[MOVE] = exact[MOVE][story[fires]].inc(side.exposures[fires])
+        logs = self.moved(nodes, with_bound=True)[1].reshape((-1, ORDER + 1))
+        return [logs, pt.stack(exposures), pt.stack(exact)]
 
 
 @double_precision()
 def over_one_move(record: Record) -> Inference:
     """Score a record whose stories each give one branch."""
     stories, n = record.stories(), len(record.data.subjects)
-    paths, owner = record.candidates(stories, stories.at(0.5)), stories.owner
+    if (stories.unseen == NO_EVENT).all():
+        return over_candidates(record)
+    paths = record.candidates(stories, stories.at(0.5))
     graphs = _Stories(record, paths)
-
-    def score(factor: TensorVariable) -> list[TensorVariable]:
-        points = graphs.points(factor)
-        total = log_sums(points.logs, pt.constant(owner)[points.story], n)[0]
-        return [total, pt.eq(add_up(points.missed, owner, n), 0)]
-
-    # The budget is in steps of two nodes.
-    steps = np.bincount(owner, graphs.steps) * ORDER // 2
-    factor = settled_factors(steps, score) if steps.any() else pt.ones(n, "int64")
-    points = graphs.points(factor)
-    logs, shares = log_sums(points.logs, points.story, len(stories))
-    inference = mixed(record, paths, logs)
-    # JAX needs arrays whose lengths do not depend on the parameters.
-    total = on_host(stored_apart(inference.loglikelihood), n)
-    exposures = (points.story, shares, *points.frail) if points.frail else None
-    return inference._replace(loglikelihood=total, exposures=exposures)
+    still = graphs.still
+    still_logs, still_frail = graphs.scored(np.arange(len(stories)), [])
+    unmoved = log_sums(still_logs[still], stories.owner[still], n)[0]
+    steps = settled_steps(graphs.steps, stories.owner, lambda x: [*graphs.checks(x), unmoved])
+    story, logs, frail = graphs.moved(graphs.at_nodes(steps))
+    story, logs = pt.concatenate([still, story]), pt.concatenate([still_logs[still], logs])
+    by_story, shares = log_sums(logs, story, len(stories))
+    inference = mixed(record, paths, by_story)
+    frail = [pt.concatenate([x[still], y]) for x, y in zip(still_frail, frail, strict=True)]
+    return inference._replace(
+        # JAX needs arrays whose lengths do not depend on the parameters.
+        loglikelihood=on_host(stored_apart(inference.loglikelihood), n),
+        exposures=(story, shares, *frail) if frail else None,
+    )

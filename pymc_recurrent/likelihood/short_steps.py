@@ -12,7 +12,7 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from pymc_recurrent.data.sightings import Visits
-from pymc_recurrent.likelihood.grading import Grading, may_be_infinite, misses_a_peak
+from pymc_recurrent.likelihood.grading import Grading, may_be_infinite, runs_of
 from pymc_recurrent.likelihood.pieces import Pieces
 from pymc_recurrent.replay.replay import Replay
 from pymc_recurrent.replay.steps import Steps, zero_of
@@ -20,6 +20,9 @@ from pymc_recurrent.replay.steps import Steps, zero_of
 MIXING = np.sqrt(3) / 3 - 0.5
 FROM_ZERO = 12
 """The first number of steps in a piece that starts where a hazard may be infinite."""
+MISSED, MISSED_BY_A_FAMILY = 1e-6, 1e-2
+"""The share of a piece's exposure that the nodes may miss. A family can hide no small peak."""
+TINY = 1e-200
 
 
 class Halves(NamedTuple):
@@ -82,14 +85,17 @@ class ShortSteps:
     def halves(self, factor: TensorVariable, exact: Sequence[TensorVariable]) -> Halves:
         """Multiply each subject's steps by its `factor`, and share out the `exact` exposures."""
         steps = pt.maximum(factor[self._subject] * self._steps, 1)
-        piece, age, weight = self._grading.nodes(steps, 2)
+        piece, rank = runs_of(steps)
+        nodes = self._grading.nodes(piece, rank / steps[piece], (rank + 1) / steps[piece], 2)
+        piece, (age, weight) = pt.repeat(piece, 2), map(pt.flatten, nodes)
         is_cut = pt.constant(self._is_cut)[piece]
         by_timer, missed = [], pt.zeros(len(self._subject), "float64")
         for timer, total in enumerate(exact):
             own = pt.switch(is_cut, self._hazards(timer, piece, age) * weight, 1.0)
             found = pt.zeros(len(self._subject), "float64")[piece].inc(own)
             by_timer.append(own * (total / pt.switch(found > 0, found, 1.0))[piece])
-            missed += self._is_cut & misses_a_peak(self._clocks[timer], found, total)
+            allowed = MISSED if self._clocks[timer].needs_quadrature else MISSED_BY_A_FAMILY
+            missed += self._is_cut & (abs(found - total) > allowed * total + TINY)
         by_subject = pt.zeros(len(self.by_subject), "float64")[self._subject].inc(missed)
         return Halves(piece, by_timer, pt.eq(by_subject, 0))
 

@@ -35,7 +35,8 @@ def dropout(buying, leaving, **options):
     return pr.MultiState(clocks)
 
 
-@pytest.mark.parametrize("shape", [0.1, 0.3, 1, 20, 150])
+@pytest.mark.parametrize("shape", [0.05, 0.1, 0.3, 1, 20, 150, 3000])
+@np.errstate(over="ignore")
 def test_a_dropout_of_any_shape(shape):
     law = stats.weibull_min(shape, scale=3)
 
