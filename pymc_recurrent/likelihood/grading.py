@@ -45,16 +45,74 @@ class Grading:
         ratio = np.divide(width, first, out=np.full(len(width), np.inf), where=first > 0)
         self._lowest = 2 / (2 + np.log1p(ratio))
 
+    def at(self, piece: Any, begin: Any, end: Any, shares: np.ndarray) -> tuple[Any, Any]:
+        """Give the age, and its rate of change, at some shares of each step.
+
+        Steps run between shares of a piece.
+        """
+        last, lowest = (pt.constant(x)[piece][:, None] for x in (self._last, self._lowest))
+        length = (end - begin)[:, None] * (1 - lowest)
+        s = lowest + (1 - lowest) * begin[:, None] + length * shares
+        age = last * exp(pt.maximum(2 - 2 / s, LEAST_LOG))
+        return age, age * 2 / s**2 * length
+
     def nodes(
         self, piece: Any, begin: Any, end: Any, order: int
     ) -> tuple[TensorVariable, TensorVariable]:
-        """Give the age and the weight, by step and node. Steps run between shares of a piece."""
+        """Give the age and the weight, by step and node."""
         nodes, weights = gauss_legendre(order)
-        last, lowest = (pt.constant(x)[piece][:, None] for x in (self._last, self._lowest))
-        length = (end - begin)[:, None] * (1 - lowest)
-        s = lowest + (1 - lowest) * begin[:, None] + length * nodes
-        age = last * exp(pt.maximum(2 - 2 / s, LEAST_LOG))
-        return age, age * 2 / s**2 * length * weights
+        age, rate = self.at(piece, begin, end, nodes)
+        return age, rate * weights
+
+
+class BothWays:
+    """Pieces that are graded towards a `zero` before them, and towards a `pole` after them.
+
+    Shares from 0 to 1 cover the first part of a piece, and those from 1 to 2 the rest. That is a
+    `Grading` of reversed time.
+
+    Attributes
+    ----------
+    nearness : ndarray
+        By piece and part. It is 0 for a part with no length.
+    """
+
+    def __init__(self, start: Any, stop: Any, zero: np.ndarray, pole: np.ndarray) -> None:
+        width = stop - start
+        middle = np.where(start - zero < width, start + width / 2, start)
+        turn = np.where(pole - stop < width, middle, stop)
+        first, last, singular = (
+            np.column_stack([x, -y]).ravel() for x, y in ((start, stop), (turn, turn), (zero, pole))
+        )
+        self._grading = Grading(first, last, [singular])
+        self.nearness = self._grading.nearness.reshape(-1, 2)
+
+    def at(self, piece: Any, begin: Any, end: Any, shares: np.ndarray) -> tuple[Any, Any, Any]:
+        """Give each step's origin, and at some shares of it, the time from there and its rate."""
+        is_reversed = begin >= 1
+        part, sign = 2 * piece + is_reversed, pt.switch(is_reversed, np.float64(-1), np.float64(1))
+        begin, end = (pt.switch(is_reversed, 2 - x, x) for x in (begin, end))
+        age, rate = self._grading.at(part, begin, end, shares)
+        origin = sign * pt.constant(self._grading.origin)[part]
+        return origin, sign[:, None] * age, sign[:, None] * rate
+
+
+class StepsOf:
+    """Finds the steps of some pieces, from the `piece` of each step. Those are in order."""
+
+    def __init__(self, piece: TensorVariable, pieces: int) -> None:
+        self._sizes = pt.zeros(pieces, "int64")[piece].inc(1)
+        self._first = self._sizes.cumsum() - self._sizes
+
+    def pairs(self, piece: np.ndarray) -> tuple[TensorVariable, TensorVariable]:
+        """Pair each entry of `piece` with each of its steps."""
+        entry, rank = runs_of(self._sizes[piece])
+        return entry, self._first[piece][entry] + rank
+
+    def offsets(self, piece: np.ndarray) -> TensorVariable:
+        """Give for each entry what must be added to a step, to find its place in the `pairs`."""
+        sizes = self._sizes[piece]
+        return sizes.cumsum() - sizes - self._first[piece]
 
 
 def runs_of(sizes: TensorVariable) -> tuple[TensorVariable, TensorVariable]:

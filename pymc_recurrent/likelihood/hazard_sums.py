@@ -114,6 +114,11 @@ def log_total_hazard(clocks: list[ClockSums], shared: np.ndarray) -> TensorVaria
                 off = pt.full(shared.sum(), -np.inf, "float64")
                 values = off[position[spells.last_row]].set(values)
             columns.append(values)
+    return log_of_sum(columns)
+
+
+def log_of_sum(columns: list[Any]) -> TensorVariable:
+    """Add up some arrays that are known by their logs."""
     largest = held(reduce(pt.maximum, columns))
     largest = pt.switch(is_finite(largest), largest, 0.0)
     return largest + log_of(pt.add(*(pt.exp(column - largest) for column in columns)))

@@ -14,7 +14,7 @@ from pymc_recurrent.likelihood.unseen import Inference, chances_at_entry, visit_
 from pymc_recurrent.ops.log_sums import log_sums
 from pymc_recurrent.replay.candidates import at_nodes
 from pymc_recurrent.replay.replay import Replay
-from pymc_recurrent.replay.stories import Candidates, Record
+from pymc_recurrent.replay.stories import Candidates, Record, Stories
 
 
 def log_chances_seen(record: Record, paths: Candidates) -> Any:
@@ -42,9 +42,28 @@ def mixed(record: Record, paths: Candidates, logs: TensorVariable) -> Inference:
     return Inference(total, paths.data, owner, paths.final, weights, None, at_visits)
 
 
+def _scored_at_nodes(record: Record, stories: Stories) -> tuple[Candidates, np.ndarray, Any]:
+    """Give a whole path for each node of a fixed rule, with its story and its log chance."""
+    paths, story, log_width = at_nodes(record, stories)
+    logs = loglikelihood(Replay(record.specification, paths.data)) + log_width
+    return paths, story, logs + log_chances_seen(record, paths)
+
+
 @double_precision()
 def over_candidates(record: Record) -> Inference:
-    """Score a whole path for each node of a fixed rule."""
-    paths, log_width = at_nodes(record)
-    logs = loglikelihood(Replay(record.specification, paths.data)) + log_width
-    return mixed(record, paths, logs + log_chances_seen(record, paths))
+    """Score a record by those paths."""
+    paths, _, logs = _scored_at_nodes(record, record.stories())
+    return mixed(record, paths, logs)
+
+
+def shared_among_times(record: Record, stories: Stories, inference: Inference) -> Inference:
+    """Share out each story's chance among those paths, for a future that depends on the time."""
+    paths, story, logs = _scored_at_nodes(record, stories)
+    chance, shares = inference.weights[story], log_sums(logs, story, len(stories))[1]
+    return inference._replace(
+        paths=paths.data,
+        owner=paths.stories.owner,
+        state=paths.final,
+        # An impossible story has no shares.
+        weights=pt.switch(chance > 0, chance * shares, chance),
+    )

@@ -1,8 +1,8 @@
-"""Integrate over the time of one unseen move, where nothing after it remembers that time.
+"""Integrate over the time of one unseen move, which later hazards read at most through their ages.
 
-The move then matters only inside its story's piece. So the rest of the path is scored once, and
-the piece needs only the hazards at Gauss nodes. Their integrals up to each node are those of the
-polynomial through the nodes of its step. Rough steps are split, as `kernels.splitting` decides.
+The rest of the path is scored once, and `restarted` scores the spells whose ages count from the
+move. A story's piece then needs only the hazards at Gauss nodes. Their integrals up to each node
+are those of the polynomial through its step's nodes. `kernels.splitting` splits the rough steps.
 """
 
 from collections import defaultdict
@@ -20,11 +20,17 @@ from pymc_recurrent.graph.storage import stored_apart
 from pymc_recurrent.kernels.quadrature_rules import partial_sums
 from pymc_recurrent.kernels.splitting import AFTER, BEFORE, MOVE, NODES, ORDER, WEIGHTS
 from pymc_recurrent.likelihood.exact import log_marginal
-from pymc_recurrent.likelihood.grading import Grading, may_be_infinite, runs_of
+from pymc_recurrent.likelihood.grading import BothWays, StepsOf, may_be_infinite
 from pymc_recurrent.likelihood.groups import add_up
 from pymc_recurrent.likelihood.hazard_sums import clock_sums, log_total_hazard
-from pymc_recurrent.likelihood.mixture import log_chances_seen, mixed, over_candidates
+from pymc_recurrent.likelihood.mixture import (
+    log_chances_seen,
+    mixed,
+    over_candidates,
+    shared_among_times,
+)
 from pymc_recurrent.likelihood.refusals import refuse_unscorable
+from pymc_recurrent.likelihood.restarted import Restarted
 from pymc_recurrent.likelihood.routes import ClockSums
 from pymc_recurrent.likelihood.unseen import Inference
 from pymc_recurrent.ops.log_sums import log_sums
@@ -34,11 +40,13 @@ from pymc_recurrent.ops.short_steps import settled_steps
 from pymc_recurrent.ops.simd_exp import exp
 from pymc_recurrent.replay.replay import Replay, frail_counts
 from pymc_recurrent.replay.spells import Spells
-from pymc_recurrent.replay.stories import Candidates, Record
+from pymc_recurrent.replay.stories import PROBES, Candidates, Record
 
 FROM_ZERO = 5
 """The first number of steps in a piece that starts where a hazard may be infinite."""
 PARTIAL = partial_sums(NODES, WEIGHTS)
+EDGES = np.array([1e-6, 1 - 1e-6])
+"""The shares of a step that stand for its ends, where a hazard may be infinite."""
 LARGEST_LOG = 200.0
 """A node's exposure is cut to the exponential of this, so that sums of them stay finite."""
 
@@ -60,11 +68,14 @@ class AtNodes(NamedTuple):
     """For some steps: their stories, and exposures by step and node.
 
     `of_sides` has them by power of the frailty and kind, and `of_move` has those of the move.
+    `later` pairs powers with the exposures of the restarted clocks, whose events have `log_later`.
     """
 
     story: TensorVariable
     of_sides: dict[tuple[int, int], TensorVariable]
     of_move: TensorVariable
+    later: list[tuple[int, TensorVariable]]
+    log_later: Any
 
 
 def _running_totals(exposures: Any, story: Any, kind: int, with_bound: bool) -> TensorVariable:
@@ -81,6 +92,27 @@ def _running_totals(exposures: Any, story: Any, kind: int, with_bound: bool) -> 
     return outside[:, None] + pt.maximum(exposures @ partial, 0.0)
 
 
+def _first_steps(nearness: np.ndarray) -> np.ndarray:
+    sizes = np.maximum(np.round(FROM_ZERO * nearness**3), nearness > 0).astype(np.int64).ravel()
+    index, rank = np.repeat(np.arange(len(sizes)), sizes), ranks(sizes)
+    story, part = np.divmod(index, 2)
+    return np.column_stack([story, part + rank / sizes[index], part + (rank + 1) / sizes[index]])
+
+
+def _slopes(record: Record, paths: Candidates, clocks: list[ClockSums]) -> list[np.ndarray]:
+    """Find how the zero of each spell's age follows the move, from a replay with another time."""
+    stories = paths.stories
+    time = np.where(stories.is_wide, stories.at(PROBES[0]), stories.at(0.5))
+    shift = np.where(stories.is_wide, time - paths.time, np.inf)
+    others = clock_sums(Replay(record.specification, record.candidates(stories, time).data))[0]
+    slopes = []
+    for one, other in zip(clocks, others, strict=True):
+        slope = np.round((other.spells.zero - one.spells.zero) / shift[one.spells.subject])
+        # A restarted clock that needs quadrature has no age, or this method would not be used.
+        slopes.append(slope * (one.clock.reads_time_scale and not one.clock.needs_quadrature))
+    return slopes
+
+
 class _Stories:
     """The graphs of some candidates, each of which stands for its whole story.
 
@@ -90,6 +122,7 @@ class _Stories:
         The first ones. Each row has a story with a move, and two shares of its piece.
     still : ndarray of int
         The other stories.
+    restarted : Restarted
     """
 
     def __init__(self, record: Record, paths: Candidates) -> None:
@@ -97,28 +130,28 @@ class _Stories:
         self._stories, self._time, self._size = paths.stories, paths.time, len(paths.time)
         refuse_unscorable(replay)
         clocks, rows = clock_sums(replay)[0], replay.data.rows
+        slopes = _slopes(record, paths, clocks)
+        self.restarted = Restarted(clocks, slopes, paths)
         self._logs = pt.as_tensor_variable(log_chances_seen(record, paths))
-        if (seen := (rows.event >= 0) & (rows.stop != self._time[rows.subject])).any():
+        seen = (rows.event >= 0) & (rows.stop != self._time[rows.subject]) & ~self.restarted.rows
+        if seen.any():
             self._logs += add_up(log_total_hazard(clocks, seen), rows.subject[seen], self._size)
         self._sides: list[Side] = []
         self._outside: dict[int, Any] = defaultdict(lambda: pt.zeros(self._size, "float64"))
-        for sums in clocks:
-            if len(sums.spells):
-                self._split(sums)
+        for sums, slope in zip(clocks, slopes, strict=True):
+            if len(spells := sums.spells[slope == 0]):
+                self._split(sums, spells)
         zero = np.full(self._size, -np.inf)
         for side in self._sides:
             if may_be_infinite(side.sums.clock):
                 np.maximum.at(zero, side.spells.subject, side.spells.zero)
-        self._grading = Grading(self._stories.start, self._stories.stop, [zero])
-        sizes = np.maximum(np.round(FROM_ZERO * self._grading.nearness**3), 1).astype(np.int64)
+        self._grading = BothWays(self._stories.start, self._stories.stop, zero, self.restarted.pole)
         self.still = np.flatnonzero(np.isnan(self._time))
-        sizes[self.still] = 0
-        story, rank = np.repeat(np.arange(self._size), sizes), ranks(sizes)
-        self.steps = np.column_stack([story, rank / sizes[story], (rank + 1) / sizes[story]])
+        self.steps = _first_steps(self._grading.nearness)
 
-    def _split(self, sums: ClockSums) -> None:
-        """Integrate a clock outside the pieces, and note where it runs inside them."""
-        spells, story = sums.spells, sums.spells.subject
+    def _split(self, sums: ClockSums, spells: Spells) -> None:
+        """Integrate some spells outside the pieces, and note where they run inside them."""
+        story = spells.subject
         start, stop = self._stories.start[story], self._stories.stop[story]
         is_before, is_after = spells.stop == self._time[story], spells.start == self._time[story]
         outer = np.where(is_after, stop, spells.start), np.where(is_before, start, spells.stop)
@@ -129,7 +162,7 @@ class _Stories:
             both,
             start=starts,
             stop=np.append(outer[1][outside], stop[inside]),
-            # A clock that the move restarts has no age, or this method would not be used.
+            # Here a clock that the move restarts has no age.
             zero=np.minimum(both.zero, starts),
             fired=np.zeros(len(both), bool),
         )
@@ -148,20 +181,19 @@ class _Stories:
         is_move = side.spells.event == self._stories.unseen[side.spells.subject]
         return is_move & (side.kind == BEFORE)
 
-    def at_nodes(self, steps: TensorVariable) -> AtNodes:
+    def at_nodes(self, steps: TensorVariable, with_bound: bool = False) -> AtNodes:
         """Evaluate the hazards."""
         story = steps[:, 0].astype("int64")
-        age, weight = self._grading.nodes(story, steps[:, 1], steps[:, 2], ORDER)
-        sizes, log_weight = pt.zeros(self._size, "int64")[story].inc(1), pt.log(weight)
+        origin, age, rate = self._grading.at(story, steps[:, 1], steps[:, 2], NODES)
+        steps_of, log_weight = StepsOf(story, self._size), pt.log(rate * WEIGHTS)
         of_move = zeros = pt.zeros((steps.shape[0], ORDER), "float64")
         of_sides: dict[tuple[int, int], Any] = {}
         for side in self._sides:
-            spells, origin = side.spells, self._grading.origin[side.spells.subject]
-            spell, rank = runs_of(sizes[spells.subject])
-            step = (sizes.cumsum() - sizes)[spells.subject][spell] + rank
+            spells = side.spells
+            spell, step = steps_of.pairs(spells.subject)
             ages, times = (
-                (pt.constant(x)[spell][:, None] + age[step]).ravel()
-                for x in (origin - spells.zero, origin)
+                (x[:, None] + age[step]).ravel()
+                for x in (origin[step] - pt.constant(spells.zero)[spell], origin[step])
             )
             logs = side.sums.log_hazards_within(spells, pt.repeat(spell, ORDER), ages, times)
             logs = (logs + log_weight[step].ravel()).reshape((-1, ORDER))
@@ -171,7 +203,18 @@ class _Stories:
             of_sides[key] = of_sides.get(key, zeros)[step].inc(exposures)
             if (fires := self._fires(side)).any():
                 of_move = of_move[step].inc(exposures * pt.constant(fires)[spell][:, None])
-        return AtNodes(story, of_sides, of_move)
+        if not self.restarted:
+            return AtNodes(story, of_sides, of_move, [], 0.0)
+        to_end = (pt.constant(self._stories.stop)[story] - origin)[:, None]
+        earliest = latest = to_end - age
+        if with_bound:
+            # An early move gives a steep hazard its greatest value, and a late one least exposure.
+            edges = to_end - self._grading.at(story, steps[:, 1], steps[:, 2], EDGES)[1]
+            earliest, latest = (pt.concatenate([earliest, edges[:, [k]]], axis=1) for k in (0, 1))
+        power = self._replay.specification.power
+        later = [(power[event], own) for event, own in self.restarted.exposures(steps_of, latest)]
+        log_later = self.restarted.log_hazards(steps_of, earliest)
+        return AtNodes(story, of_sides, of_move, later, log_later)
 
     def scored(self, story: Any, inside: list[tuple[int, Any]]) -> tuple[Any, list[Any]]:
         """Give log-likelihoods without the move's hazard, and the exposures by power of frailty.
@@ -196,14 +239,15 @@ class _Stories:
             (power, _running_totals(own, nodes.story, kind, with_bound).ravel())
             for (power, kind), own in nodes.of_sides.items()
         ]
+        inside += [(power, own.ravel()) for power, own in nodes.later]
         if with_bound:
             log_move = pt.concatenate([log_move, pt.zeros_like(log_move[:, :1])], axis=1)
         logs, frail = self.scored(story, inside)
-        return story, logs + log_move.ravel(), frail
+        return story, logs + (log_move + nodes.log_later).ravel(), frail
 
     def checks(self, steps: TensorVariable) -> list[TensorVariable]:
         """Give the `logs`, `exposures` and `exact` of `parts_needed`."""
-        nodes = self.at_nodes(steps)
+        nodes = self.at_nodes(steps, with_bound=True)
         exposures = [pt.zeros_like(nodes.of_move), pt.zeros_like(nodes.of_move), nodes.of_move]
         for (_, kind), own in nodes.of_sides.items():
             exposures[kind] += own
@@ -218,7 +262,7 @@ class _Stories:
 
 @double_precision()
 def over_one_move(record: Record) -> Inference:
-    """Score a record whose stories each give one branch."""
+    """Score a record. Each story gives one branch, unless its move restarts a clock."""
     stories, n = record.stories(), len(record.data.subjects)
     if (stories.unseen == NO_EVENT).all():
         return over_candidates(record)
@@ -232,9 +276,9 @@ def over_one_move(record: Record) -> Inference:
     story, logs = pt.concatenate([still, story]), pt.concatenate([still_logs[still], logs])
     by_story, shares = log_sums(logs, story, len(stories))
     inference = mixed(record, paths, by_story)
+    # JAX needs arrays whose lengths do not depend on the parameters.
+    inference = inference._replace(loglikelihood=on_host(stored_apart(inference.loglikelihood), n))
+    if graphs.restarted:
+        return shared_among_times(record, stories, inference)
     frail = [pt.concatenate([x[still], y]) for x, y in zip(still_frail, frail, strict=True)]
-    return inference._replace(
-        # JAX needs arrays whose lengths do not depend on the parameters.
-        loglikelihood=on_host(stored_apart(inference.loglikelihood), n),
-        exposures=(story, shares, *frail) if frail else None,
-    )
+    return inference._replace(exposures=(story, shares, *frail) if frail else None)

@@ -94,6 +94,22 @@ class ClockSums:
         lift = self._apart(spells).lifter({at: age, TIME: time} | remembered, spell)
         return lift(pt.switch(self._valid, log_hazard, np.inf))
 
+    def integrals_between(
+        self, spells: Spells, spell: Any, age_in: Any, age_out: Any, width: Any
+    ) -> TensorVariable:
+        """Give the closed-form integral between ages, each within a `spell`, in the same way."""
+        start, stop, length = pt.dscalars(3)
+        added: Any = 0.0
+        if self.clock.has_added_age:
+            added = pt.as_tensor_variable(self._memory.added_age(spells))[spell]
+        from_zero = not self.clock.has_added_age and not spells.age_in.any()
+        span = Span.from_zero(stop) if from_zero else Span.of(start, stop, length)
+        integral = self._hazard.integral(span) * pt.exp(self.clock["log_hr"])
+        ages = {start: age_in + added, stop: age_out + added, length: width}
+        remembered = {term: x[spell] for term, x in self._memory.terms(spells).items()}
+        lift = self._apart(spells).lifter(ages | remembered, spell)
+        return lift(pt.switch(self._valid, integral, np.inf))
+
     def log_hazards(self, spells: Spells) -> TensorVariable:
         """Give the log hazard at the end of each spell."""
         age = pt.dscalar()

@@ -19,7 +19,7 @@ from pymc_recurrent.likelihood.mixture import over_candidates
 from pymc_recurrent.likelihood.one_move import over_one_move
 from pymc_recurrent.likelihood.unseen import Inference, chances_at_entry
 from pymc_recurrent.observation.base import Observation
-from pymc_recurrent.processes.kinds import forgets_when, has_unlisted_jumps
+from pymc_recurrent.processes.kinds import has_unlisted_jumps, only_restarts
 from pymc_recurrent.replay.replay import Replay
 from pymc_recurrent.replay.stories import Record
 from pymc_recurrent.replay.windows import as_windows
@@ -60,7 +60,7 @@ class Inferred(Observation):
                 )
 
     def _over_unseen_time(self, record: Record, unseen: np.ndarray) -> Inference:
-        if shortcuts.allowed() and forgets_when(self._graph, unseen):
+        if shortcuts.allowed() and only_restarts(self._graph, unseen):
             return over_one_move(record)
         return over_candidates(record)
 

@@ -72,11 +72,26 @@ def is_markov(structure: StateGraph) -> bool:
     return all(_is_markov(structure, timer) for timer in range(len(structure.clocks)))
 
 
-def forgets_when(structure: StateGraph, moves: np.ndarray) -> bool:
-    """Tell whether some moves are marked, by state and event, and no hazard reads their time."""
+def _runs_again(structure: StateGraph, timer: int) -> bool:
+    targets = structure.target[:, structure.event[timer]]
+    return bool(structure.can_run()[targets[targets >= 0], timer].any())
+
+
+def _has_formula_in_age(structure: StateGraph, timer: int) -> bool:
+    """Tell whether earlier times reach a clock only through its age, in a closed-form integral."""
+    clock = structure.clocks[timer]
+    reads_times = any(term.kind in ("last_time", "last_gap") for term in clock.terms)
+    remembers = clock.keeps_time or (clock.memory and _runs_again(structure, timer))
+    return not (reads_times or remembers or clock.age_kept or clock.needs_quadrature)
+
+
+def only_restarts(structure: StateGraph, moves: np.ndarray) -> bool:
+    """Tell whether some moves are marked, by state and event, whose times set only later ages."""
     targets = structure.target[moves & (structure.target >= 0)]
-    later = np.flatnonzero(structure.can_run()[targets].any(0))
-    return len(targets) > 0 and all(_is_markov(structure, timer) for timer in later)
+    later = np.flatnonzero(structure.can_run()[targets].any(0)).tolist()
+    return len(targets) > 0 and all(
+        _is_markov(structure, timer) or _has_formula_in_age(structure, timer) for timer in later
+    )
 
 
 def needs_short_steps(structure: StateGraph) -> bool:
@@ -95,8 +110,7 @@ def _is_stepwise(clock: Clock) -> bool:
 def has_unlisted_jumps(structure: StateGraph, timer: int) -> bool:
     """Tell whether a hazard may jump or kink at a time that its ``breaks`` do not give."""
     clock, time = structure.clocks[timer], pt.dscalar()
-    hazard, targets = clock.hazard, structure.target[:, structure.event[timer]]
-    runs_again = structure.can_run()[targets[targets >= 0], timer].any()
+    hazard, runs_again = clock.hazard, _runs_again(structure, timer)
     if clock.memory_adds_age and runs_again and hazard.stepwise and hazard.breaks:
         return True
     if isinstance(hazard, Stretched) and isinstance(hazard.base, BasisHazard):

@@ -1,5 +1,7 @@
 """Put the unseen event of each story at the nodes of a fixed quadrature over its piece."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from pymc_recurrent.data.rows import NO_EVENT, ranks
@@ -13,15 +15,18 @@ LONGEST_PIECE = 0.25
 """As a share of the longest record."""
 
 
-def _shortened(stories: Stories, longest: float) -> Stories:
+def _shortened(stories: Stories, longest: float) -> tuple[Stories, np.ndarray]:
+    """Cut the pieces into equal parts, and give the story that each came from."""
     width = stories.stop - stories.start
     parts = np.maximum(np.ceil(width / (longest or 1)).astype(int), 1)
-    story = np.repeat(np.arange(len(stories)), parts)
-    return stories.cut(story, stories.start[story] + width[story] * ranks(parts) / parts[story])
+    story, rank = np.repeat(np.arange(len(stories)), parts), ranks(parts)
+    start = stories.start[story] + width[story] * rank / parts[story]
+    stop = np.where(rank + 1 == parts[story], stories.stop[story], np.roll(start, -1))
+    return replace(stories[story], start=start, stop=stop), story
 
 
-def _nodes(stories: Stories) -> tuple[Stories, np.ndarray, np.ndarray]:
-    """Repeat each story with an unseen event at each node. Give the times and the log weights."""
+def _nodes(stories: Stories) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Give each node's story, time and log weight. A story with no unseen event has one."""
     below = np.where(stories.start == 0, REACH_TO_ZERO, REACH)
     sizes = np.where(stories.unseen == NO_EVENT, 1, below + REACH + 1)
     story = np.repeat(np.arange(len(sizes)), sizes)
@@ -31,12 +36,13 @@ def _nodes(stories: Stories) -> tuple[Stories, np.ndarray, np.ndarray]:
     weight = np.where(width > 0, width * STEP * np.pi * np.cosh(t) * near * (1 - near), 1.0)
     # A node that rounding puts on an end would be tied with the event there.
     kept = (width == 0) | ((stories.start < time) & (time < stories.stop))
-    return stories[kept], time[kept], np.log(weight[kept])
+    return story[kept], time[kept], np.log(weight[kept])
 
 
-def at_nodes(record: Record) -> tuple[Candidates, np.ndarray]:
-    """List the candidates, with the log of the time that each one's unseen event stands for."""
+def at_nodes(record: Record, stories: Stories) -> tuple[Candidates, np.ndarray, np.ndarray]:
+    """List the candidates, with each one's story and the log of the time that it stands for."""
     rows = record.data.rows
     longest = LONGEST_PIECE * (rows.stop[rows.last] - rows.start[rows.first]).max()
-    stories, time, log_width = _nodes(_shortened(record.stories(), longest))
-    return record.candidates(stories, time), log_width
+    parts, story = _shortened(stories, longest)
+    part, time, log_width = _nodes(parts)
+    return record.candidates(parts[part], time), story[part], log_width

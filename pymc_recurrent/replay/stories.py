@@ -47,6 +47,11 @@ class Stories:
         """Give the time at a share of each piece."""
         return self.start + share * (self.stop - self.start)
 
+    @property
+    def is_wide(self) -> np.ndarray:
+        """Mark the pieces in which floats tell several times apart."""
+        return self.stop - self.start > INSIDE * abs(self.stop)
+
     def cut(self, story: np.ndarray, time: np.ndarray) -> Self:
         """Split some stories at those times which fall inside their pieces."""
         margin = INSIDE * abs(time)
@@ -189,7 +194,7 @@ class Record:
     def _imaginable(self) -> Stories:
         plain = self._without_unseen_events()
         owner, parts = plain.owner, [plain]
-        for event in np.flatnonzero(self._unseen.any(0)):
+        for event in np.flatnonzero(self._unseen.any(0)).tolist():
             own = self._pieces(event)
             sizes = np.bincount(own.subject, minlength=len(self._first))[owner]
             _refuse_too_many(int(sizes @ np.diff(self._rows.offsets)[owner]))
@@ -247,7 +252,7 @@ class Record:
 
         Each such age stays as it is, or moves with the event or against it. Two replays tell which.
         """
-        wide = np.flatnonzero(stories.stop - stories.start > INSIDE * abs(stories.stop))
+        wide = np.flatnonzero(stories.is_wide)
         if not len(wide) or not any(clock.hazard.breaks for clock in self._graph.clocks):
             return stories
         early, late = (stories[wide].at(share) for share in PROBES)

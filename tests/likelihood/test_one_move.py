@@ -92,6 +92,17 @@ HISTORIES = {
     "breaks": lambda: dropout(
         pr.PiecewiseConstant([0.1, 2, 0.3], [0.7, 2.2]), pr.PiecewiseConstant([0.3, 0.05], [5])
     ),
+    "a switch that restarts one of two causes": lambda: pr.MultiState(
+        [
+            pr.Clock("purchase", pr.Weibull(1.5, 2), "keen"),
+            pr.Clock("purchase", pr.Gamma(1.7, 0.6), "calm", log_hr=0.3 * pr.count()),
+            pr.Clock("purchase", pr.Gompertz(0.1, 0.2), "calm", time_scale="calendar"),
+            pr.Clock("leaves", pr.LogLogistic(2, 6), "calm", "gone", time_scale="enabled"),
+            pr.Clock("settles", pr.LogNormal(1, 0.7), "keen", "calm", hidden=True),
+        ],
+        initial="keen",
+        frailty=pr.GammaFrailty(0.4, "purchase"),
+    ),
     "a switch of rate": lambda: pr.MultiState(
         [
             pr.Clock("purchase", pr.Weibull(1.5, 2), "keen"),
@@ -113,14 +124,34 @@ def test_it_gives_what_whole_paths_give(name):
         np.testing.assert_allclose(found, loglik(HISTORIES[name](), data), rtol=0, atol=1e-6)
 
 
-@pytest.mark.parametrize("shape", [0.1, 0.3])
-def test_an_onset_that_restarts_a_clock_may_crowd_towards_time_zero(shape):
-    onset, death = stats.weibull_min(shape, scale=3), stats.weibull_min(2, scale=2)
-    hazards = {"well_ill": pr.Weibull(shape, 3), "well_dead": rate(0), "ill_dead": pr.Weibull(2, 2)}
-    data = visits((1, 0, "well"), (1, 2, "ill"), exact="dead")
-    expected = np.log(over_quantiles(onset, lambda t: death.sf(2 - t), 0, 2))
-    found = loglik(pr.MultiState.from_moves(ILLNESS, hazards), data)
-    assert found.item() == pytest.approx(expected, abs=1e-6)
+def illness(onset, death, direct=0.0):
+    hazards = {"well_ill": onset, "well_dead": rate(direct), "ill_dead": death}
+    return pr.MultiState.from_moves(ILLNESS, hazards)
+
+
+@pytest.mark.parametrize("shape", [0.1, 0.3, 5, 20, 100, 2000])
+@np.errstate(over="ignore")
+def test_an_onset_of_any_shape_that_restarts_a_clock(shape):
+    onset, death = stats.weibull_min(shape, scale=0.3), stats.weibull_min(0.7, scale=2)
+    data = visits((1, 0, "well"), (1, 2, "ill"), (2, 0, "well"), (2, 8, "dead"), exact="dead")
+    expected = (
+        over_quantiles(onset, lambda t: death.sf(2 - t), 0, 2),
+        over_quantiles(onset, lambda t: death.pdf(8 - t), 0, 4)
+        + over_quantiles(death, lambda t: np.exp(onset.logpdf(8 - t)), 0, 4),
+    )
+    found = loglik(illness(pr.Weibull(shape, 0.3), pr.Weibull(0.7, 2)), data)
+    np.testing.assert_allclose(found, np.log(expected), rtol=0, atol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [0.1, 0.3, 5, 100, 2000])
+@np.errstate(over="ignore")
+def test_a_restarted_clock_of_any_shape(shape):
+    """A direct death also explains the record, so a peak that no node shows looks harmless."""
+    death = stats.weibull_min(shape, scale=1.3)
+    after_illness = over_quantiles(death, lambda t: 0.3 * np.exp(-0.5 * (6 - t)), 0, 5)
+    data = visits((1, 0, "well"), (1, 1, "well"), (1, 6, "dead"), exact="dead")
+    found = loglik(illness(rate(0.3), pr.Weibull(shape, 1.3), 0.2), data).item()
+    assert found == pytest.approx(np.log(after_illness + 0.2 * np.exp(-3)), abs=1e-6)
 
 
 def test_breaks_on_the_time_since_an_unseen_move():
