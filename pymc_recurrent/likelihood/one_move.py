@@ -42,8 +42,11 @@ from pymc_recurrent.replay.replay import Replay, frail_counts
 from pymc_recurrent.replay.spells import Spells
 from pymc_recurrent.replay.stories import PROBES, Candidates, Record
 
-FROM_ZERO = 5
-"""The first number of steps in a piece that starts where a hazard may be infinite."""
+FROM_ZERO, CROWDING = 5, 0.7
+"""A piece that starts where a hazard may be infinite begins with that many steps.
+
+Their ends are even shares to the power 1 + `CROWDING`. Shapes from 0.7 to 2.5 then need no splits.
+"""
 PARTIAL = partial_sums(NODES, WEIGHTS)
 EDGES = np.array([1e-6, 1 - 1e-6])
 """The shares of a step that stand for its ends, where a hazard may be infinite."""
@@ -93,10 +96,15 @@ def _running_totals(exposures: Any, story: Any, kind: int, with_bound: bool) -> 
 
 
 def _first_steps(nearness: np.ndarray) -> np.ndarray:
-    sizes = np.maximum(np.round(FROM_ZERO * nearness**3), nearness > 0).astype(np.int64).ravel()
+    """Give more steps to the parts of pieces that lie near a pole."""
+    need = nearness.ravel() ** 3
+    sizes = np.maximum(np.round(FROM_ZERO * need), need > 0).astype(np.int64)
     index, rank = np.repeat(np.arange(len(sizes)), sizes), ranks(sizes)
-    story, part = np.divmod(index, 2)
-    return np.column_stack([story, part + rank / sizes[index], part + (rank + 1) / sizes[index]])
+    story, is_reversed = np.divmod(index, 2)
+    even = np.column_stack([rank, rank + 1]) / sizes[index, None]
+    power = 1 + CROWDING * need[index, None]
+    ends = np.where(is_reversed[:, None], 2 - (1 - even) ** power, even**power)
+    return np.column_stack([story, ends])
 
 
 def _slopes(record: Record, paths: Candidates, clocks: list[ClockSums]) -> list[np.ndarray]:

@@ -154,6 +154,18 @@ def test_a_restarted_clock_of_any_shape(shape):
     assert found == pytest.approx(np.log(after_illness + 0.2 * np.exp(-3)), abs=1e-6)
 
 
+@pytest.mark.parametrize(("shape", "shift"), [(1.5, 1e-5), (100, 0.02)])
+def test_a_forecast_ages_from_each_time_that_the_onset_may_have(shape, shift):
+    """A sharp onset may `shift` to the nearest node of the fixed rule. They are 0.04 apart."""
+    onset, death = stats.weibull_min(shape, scale=0.9), stats.weibull_min(2, scale=3)
+    alive, later = (over_quantiles(onset, lambda t, x=x: death.sf(x - t), 0, 2) for x in (2, 3))
+    process = illness(pr.Weibull(shape, 0.9), pr.Weibull(2, 3))
+    data = visits((1, 0, "well"), (1, 2, "ill"), exact="dead")
+    found = pr.forecast(horizon=1, **fixed_model(process, data))["state_probability"]
+    # Here a chance changes by 0.16 for each unit of the onset's time.
+    assert found.sel(state="ill").mean() == pytest.approx(later / alive, abs=0.16 * shift)
+
+
 def test_breaks_on_the_time_since_an_unseen_move():
     hazards = {
         "well_ill": rate(0.3),
