@@ -176,13 +176,23 @@ class _Stories:
         )
         if not len(both):
             return
-        exposures, power = sums.integrals(both), self._replay.specification.power[spells.event[0]]
+        exposures = self._integrals(sums, both)
+        power = self._replay.specification.power[spells.event[0]]
         self._outside[power] += add_up(exposures[: len(outside)], story[outside], self._size)
         for before in np.unique(is_before[inside]):
             own = len(outside) + np.flatnonzero(is_before[inside] == before)
             self._sides.append(
                 Side(sums, both[own], exposures[own], power, BEFORE if before else AFTER)
             )
+
+    def _integrals(self, sums: ClockSums, spells: Spells) -> TensorVariable:
+        """Integrate each spell. Until they move, a subject's stories have the same spells."""
+        story = spells.subject
+        after = np.where(self._replay.data.rows.start[spells.row] >= self._time[story], story, -1)
+        labels = self._stories.owner[story], self._stories.first[story], after, spells.timer
+        keys = np.column_stack([*labels, spells.start, spells.stop])
+        _, first, same = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+        return sums.integrals(spells[first])[same]
 
     def _fires(self, side: Side) -> np.ndarray:
         """Mark the spells that can end in their story's move."""
