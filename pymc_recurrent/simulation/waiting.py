@@ -30,6 +30,8 @@ from pymc_recurrent.simulation.registers import (
 PANEL_TOLERANCE = 1e-7
 """For the coarser of two nested rules. The finer one, which is used, is then far more exact."""
 ROOT_TOLERANCE = 1e-10
+LEAST_OFFSET = 1e-300
+"""No hazard is read nearer to now, since an age that underflows to 0 may have none."""
 SMOOTH_SIGNAL = 0.01
 """A signal of `roughness` is resolved when its highest coefficients add up to less in size."""
 LOG_AGES = 16.0
@@ -58,7 +60,8 @@ def _panel(machine: Machine, clock: int, begin: float, length: float) -> tuple[f
     rule = int(machine.registers[AGE] + begin == 0)
     value = error = 0.0
     for i in range(SIZES[rule]):
-        height = math.exp(_at(machine, clock, LOG_HAZARD, begin + length * RULES[rule, 0, i]))
+        offset = max(begin + length * RULES[rule, 0, i], LEAST_OFFSET)
+        height = math.exp(_at(machine, clock, LOG_HAZARD, offset))
         value += height * RULES[rule, 1, i]
         error += height * RULES[rule, 2, i]
     return value * length, abs(error) * length
@@ -87,7 +90,8 @@ def _root(
     for iteration in range(400):
         if value != value:
             return np.nan
-        if abs(value - target) <= ROOT_TOLERANCE * target or high - low <= 1e-15 * high:
+        is_bracketed = high - low <= 1e-15 * high or high <= LEAST_OFFSET
+        if abs(value - target) <= ROOT_TOLERANCE * target or is_bracketed:
             break
         low, high = (length, high) if value < target else (low, length)
         height = math.exp(_at(machine, clock, LOG_HAZARD, begin + length))
@@ -97,6 +101,7 @@ def _root(
         if iteration == 0 and 0 < 8 * machine.registers[GUESS] < high:
             # The stretch may be far too long, so start from the size of recent roots.
             length = machine.registers[GUESS]
+        length = max(length, LEAST_OFFSET)
         value = _panel(machine, clock, begin, length)[0]
     machine.registers[GUESS] = 0.5 * (length + machine.registers[GUESS])
     return begin + length
