@@ -15,6 +15,9 @@ from pymc_recurrent.graph.storage import stored_apart
 from pymc_recurrent.likelihood.hazard_sums import BySubject, HazardSums
 from pymc_recurrent.replay.replay import Replay, frail_counts
 
+LEAST_EXPOSURE = 1e-100
+"""It stands in for one that underflows. An event with no exposure may have an infinite marginal."""
+
 
 @double_precision()
 def loglikelihood(replay: Replay) -> TensorVariable:
@@ -55,7 +58,8 @@ def log_marginal(
     lift = Lifter(replay.columns.per_subject(frailty.expressions(), "A frailty"), group=subject)
     if subject is not None:
         counts = [pt.as_tensor_variable(own)[subject] for own in counts]
-    evidence = Evidence(list(map(lift, frailty.powers)), counts, integrals)
+    exposures = [own + LEAST_EXPOSURE for own in integrals]
+    evidence = Evidence(list(map(lift, frailty.powers)), counts, exposures)
     spread = lift(frailty["spread"])
     valid = (spread >= 0) & (spread < np.inf)
     integrate = (type(frailty) if shortcuts.allowed() else Frailty).log_marginal

@@ -50,6 +50,8 @@ Their ends are even shares to the power 1 + `CROWDING`. Shapes from 0.7 to 2.5 t
 PARTIAL = partial_sums(NODES, WEIGHTS)
 EDGES = np.array([1e-6, 1 - 1e-6])
 """The shares of a step that stand for its ends, where a hazard may be infinite."""
+LEAST_SHARE = 0.01
+"""The integral up to a node is at least this share of the node's own exposure."""
 LARGEST_LOG = 200.0
 """A node's exposure is cut to the exponential of this, so that sums of them stay finite."""
 
@@ -91,8 +93,11 @@ def _running_totals(exposures: Any, story: Any, kind: int, with_bound: bool) -> 
     goes_on = pt.concatenate([zero, pt.eq(story[1:], story[:-1])])
     outside = linear_recurrence(goes_on, goes_on * pt.concatenate([zero, totals[:-1]]))[order]
     partial = np.pad(PARTIAL[order, order].T, ((0, 0), (0, int(with_bound))))
-    # Until the steps are short enough, a polynomial may dip below 0.
-    return outside[:, None] + pt.maximum(exposures @ partial, 0.0)
+    # In a rough step a polynomial may dip to 0, where a frailty's negative power has a pole.
+    floor = exposures
+    if with_bound:
+        floor = pt.concatenate([floor, pt.minimum(exposures.sum(1, keepdims=True), 1.0)], axis=1)
+    return outside[:, None] + pt.maximum(exposures @ partial, LEAST_SHARE * floor)
 
 
 def _first_steps(nearness: np.ndarray) -> np.ndarray:
@@ -149,7 +154,10 @@ class _Stories:
         for sums, slope in zip(clocks, slopes, strict=True):
             if len(spells := sums.spells[slope == 0]):
                 self._split(sums, spells)
-        zero = np.full(self._size, -np.inf)
+        zero, frailty = np.full(self._size, -np.inf), record.specification.frailty
+        if frailty and frailty.powered:
+            # Under a negative power, the lowest frailties move at once.
+            zero = rows.start[rows.first].astype(np.float64)
         for side in self._sides:
             if may_be_infinite(side.sums.clock):
                 np.maximum.at(zero, side.spells.subject, side.spells.zero)

@@ -218,3 +218,38 @@ def test_the_gradient_follows_steps_that_are_learned(mode):
         for step in np.diag(1e-4 * point):
             ahead, behind = (loglik(build(point + k * step), data).sum() for k in (1, -1))
             assert gradient @ step == pytest.approx((ahead - behind) / 2, rel=1e-3)
+
+
+def negative_power(leave, power=-2):
+    return customers(0.5, leave, frailty=pr.GammaFrailty(1.5, power={"dropout": power}))
+
+
+@pytest.mark.parametrize(
+    ("leave", "law"),
+    [
+        (pr.LogNormal(2, 0.6), stats.lognorm(0.6, scale=np.exp(2))),
+        (pr.Weibull(2, 0.6), stats.weibull_min(2, scale=0.6)),
+        (rate(2), stats.expon(scale=0.5)),
+    ],
+)
+def test_a_negative_power_of_a_frailty_may_have_no_mean(leave, law):
+    """The lowest frailties leave at once, so the density of the time has a pole at 0."""
+
+    def quiet(u):
+        def stays(t):
+            return np.exp(u**-2 * law.logsf(t) - 0.5 * u * t)
+
+        # The chance of no purchase is 1 less that of a first one, before the dropout.
+        return 1 - 0.5 * u * integrate.quad(stays, 0, 10, points=[1e-4, 0.01, 0.3, 2])[0]
+
+    expected = np.log(over_quantiles(stats.gamma(1 / 1.5, scale=1.5), quiet, 0, np.inf))
+    assert loglik(negative_power(leave), times([], 10)).item() == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.slow
+def test_its_gradient_is_finite_where_an_exposure_underflows():
+    def build(theta):
+        return negative_power(pr.LogNormal(theta[0], theta[1]), theta[2])
+
+    function = value_and_gradient(build, times([], 10), 3)
+    assert all(np.isfinite(function(np.array([2, x, -2]))[1]).all() for x in (0.05, 0.6, 5))
