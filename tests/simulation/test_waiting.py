@@ -17,6 +17,6 @@ def test_a_wait_may_be_shorter_than_any_float():
 
 
 def test_a_fading_hazard_may_send_the_search_close_to_age_zero():
-    law = stats.lognorm(1)
-    exposure = integrate.quad(lambda t: law.pdf(t) / law.sf(t) * np.exp(2 - 3 * t), 0, 3)[0]
-    assert_chance(pr.SingleEvent(pr.LogNormal(0, 1), 2 - 3 * pr.time()), -np.expm1(-exposure))
+    law = stats.lognorm(3, scale=np.e)
+    exposure = integrate.quad(lambda t: law.pdf(t) / law.sf(t) * np.exp(-2 * t), 0, 3)[0]
+    assert_chance(pr.SingleEvent(pr.LogNormal(1, 3), -2 * pr.time()), -np.expm1(-exposure))
