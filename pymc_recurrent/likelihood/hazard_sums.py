@@ -109,10 +109,9 @@ def log_total_hazard(clocks: list[ClockSums], shared: np.ndarray) -> TensorVaria
     position, columns = np.cumsum(shared) - 1, []
     for clock in clocks:
         if len(spells := clock.spells[clock.spells.fired & shared[clock.spells.last_row]]):
-            values = clock.log_hazards(spells)
-            if len(spells) < shared.sum():
-                off = pt.full(shared.sum(), -np.inf, "float64")
-                values = off[position[spells.last_row]].set(values)
+            values, place = clock.log_hazards(spells), position[spells.last_row]
+            if not np.array_equal(place, np.arange(shared.sum())):
+                values = pt.full(shared.sum(), -np.inf, "float64")[place].set(values)
             columns.append(values)
     return log_of_sum(columns)
 

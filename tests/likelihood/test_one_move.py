@@ -124,6 +124,18 @@ def test_it_gives_what_whole_paths_give(name):
         np.testing.assert_allclose(found, loglik(HISTORIES[name](), data), rtol=0, atol=1e-6)
 
 
+def test_clocks_that_are_scored_as_one_keep_their_events():
+    clocks = [pr.Clock(x, pr.Weibull(1 + k, 4), "active") for k, x in enumerate("pqr")]
+    process = pr.MultiState(
+        [*clocks, pr.Clock("dropout", pr.Weibull(2, 5), "active", "gone", hidden=True)]
+    )
+    log = {"id": [1, 1, 2, 2, 3], "time": [1, 2, 0.5, 3, 1], "event": list("rpqpr")}
+    data = pr.EventData.from_events(log, end=4)
+    found = loglik(process, data)
+    with shortcuts.turned_off():
+        np.testing.assert_allclose(found, loglik(process, data), rtol=0, atol=1e-6)
+
+
 def illness(onset, death, direct=0.0):
     hazards = {"well_ill": onset, "well_dead": rate(direct), "ill_dead": death}
     return pr.MultiState.from_moves(ILLNESS, hazards)
