@@ -200,9 +200,8 @@ def read_events(
     the checks for look-alikes and counts.
     """
     subject, time, event = columns
-    df = to_pandas(df)
     if isinstance(event, str):
-        get_column(df, event, "If every row is an event, pass event=None.")
+        get_column(to_pandas(df), event, "If every row is an event, pass event=None.")
     if subjects is None and end is None and _has_a_row_each(df, columns, options):
         df, subject = with_own_ids(df)
     elif subjects is None:

@@ -185,9 +185,8 @@ def read_counts(
     subject, start, stop, count = columns
     refuse_unused(options, FOR_EVENTS | {"codes"})
     named = _count_columns(count)
-    df = to_pandas(df)
     get_column(
-        df,
+        to_pandas(df),
         start,
         "If each interval starts at the inspection before, sort the rows and add "
         f"start=df.groupby({show(subject)})[{show(stop)}].shift(fill_value=0).",

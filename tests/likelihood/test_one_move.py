@@ -130,7 +130,7 @@ def test_clocks_that_are_scored_as_one_keep_their_events():
         [*clocks, pr.Clock("dropout", pr.Weibull(2, 5), "active", "gone", hidden=True)]
     )
     log = {"id": [1, 1, 2, 2, 3], "time": [1, 2, 0.5, 3, 1], "event": list("rpqpr")}
-    data = pr.EventData.from_events(log, end=4)
+    data = pr.EventData.from_events(log, end=4, subjects={"id": [1, 2, 3]})
     found = loglik(process, data)
     with shortcuts.turned_off():
         np.testing.assert_allclose(found, loglik(process, data), rtol=0, atol=1e-6)
